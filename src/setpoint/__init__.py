@@ -1,0 +1,87 @@
+"""Kubernetes controllers in which a read is a subscription.
+
+The names in `__all__`, `setpoint.kinds`, `setpoint.testing` and `setpoint.operators.ocm.addon` are public.
+All else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "AlreadyExists",
+    "ApiError",
+    "Client",
+    "Condition",
+    "Conflict",
+    "Context",
+    "DecodeError",
+    "Forbidden",
+    "Invalid",
+    "Json",
+    "LabelSelector",
+    "LabelSelectorRequirement",
+    "Model",
+    "NotFound",
+    "ObjectMeta",
+    "Operator",
+    "OwnerReference",
+    "Pending",
+    "Quantity",
+    "Requeue",
+    "Resource",
+    "Scope",
+    "field",
+    "from_dict",
+    "replace",
+    "to_dict",
+    "untyped",
+    "with_condition",
+]
+
+if TYPE_CHECKING:
+    from msgspec import field
+
+    from setpoint._client.client import Client
+    from setpoint._client.errors import AlreadyExists, ApiError, Conflict, Forbidden, Invalid, NotFound
+    from setpoint._model.base import Json, Model
+    from setpoint._model.conditions import Condition, with_condition
+    from setpoint._model.errors import DecodeError
+    from setpoint._model.meta import ObjectMeta, OwnerReference
+    from setpoint._model.quantity import Quantity
+    from setpoint._model.replace import replace
+    from setpoint._model.resource import Resource, untyped
+    from setpoint._model.selectors import LabelSelector, LabelSelectorRequirement
+    from setpoint._model.wire import from_dict, to_dict
+    from setpoint._runtime.context import Context
+    from setpoint._runtime.operator import Operator
+    from setpoint._runtime.outcomes import Pending, Requeue
+    from setpoint._runtime.scope import Scope
+else:
+    # Loaded on first use, so that a command which needs only models does not pay for asyncio and TLS.
+    _HOMES = {
+        "_client.client": "Client",
+        "_client.errors": "AlreadyExists ApiError Conflict Forbidden Invalid NotFound",
+        "_model.base": "Json Model field",
+        "_model.conditions": "Condition with_condition",
+        "_model.errors": "DecodeError",
+        "_model.meta": "ObjectMeta OwnerReference",
+        "_model.quantity": "Quantity",
+        "_model.replace": "replace",
+        "_model.resource": "Resource untyped",
+        "_model.selectors": "LabelSelector LabelSelectorRequirement",
+        "_model.wire": "from_dict to_dict",
+        "_runtime.context": "Context",
+        "_runtime.operator": "Operator",
+        "_runtime.outcomes": "Pending Requeue",
+        "_runtime.scope": "Scope",
+    }
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                value = globals()[name] = getattr(import_module(f"setpoint.{home}"), name)
+                return value
+        raise AttributeError(f"module 'setpoint' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

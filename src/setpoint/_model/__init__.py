@@ -1,0 +1,1 @@
+"""Private: frozen structs, metadata, selectors, conditions, diffs and schemas. No I/O."""

@@ -1,0 +1,163 @@
+"""Model: a frozen, keyword-only msgspec Struct that follows the wire conventions of Kubernetes."""
+
+import builtins
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transform, get_origin
+
+import msgspec
+from msgspec import NODEFAULT, field
+from msgspec.structs import force_setattr
+
+from setpoint._model.annotations import Freezer, Shape, freezer_for, shape_of
+from setpoint._model.frozen import EMPTY
+
+Json: TypeAlias = Any
+"""Free-form JSON. Its objects are read-only dicts and its arrays are tuples."""
+
+_FieldSpecifier = type(field())
+_EMPTIES: dict[str, object] = {"tuple": (), "map": EMPTY}
+
+
+def camel_case(name: str) -> str:
+    first, *rest = name.rstrip("_").split("_")
+    return first + "".join(word[:1].upper() + word[1:] for word in rest)
+
+
+class _Names(dict[str, Any]):
+    """The names that a string annotation can see. One defined later stands in as a plain class."""
+
+    complete = True
+
+    def __missing__(self, name: str) -> Any:
+        if hasattr(builtins, name):
+            return getattr(builtins, name)
+        self.complete = False
+        return type(name, (), {})
+
+
+def _annotations(namespace: dict[str, Any]) -> dict[str, Any]:
+    if sys.version_info >= (3, 14) and "__annotations__" not in namespace:
+        import annotationlib
+
+        annotate = annotationlib.get_annotate_from_class_namespace(namespace)
+        return annotationlib.call_annotate_function(annotate, annotationlib.Format.FORWARDREF) if annotate else {}
+    return dict(namespace.get("__annotations__", {}))
+
+
+def _resolve(text: str, class_name: str) -> tuple[Any, bool]:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name in ("__new__", "new_class"):
+        frame = frame.f_back
+    names = _Names({**frame.f_globals, **frame.f_locals})
+    names.pop(class_name, None)
+    return eval(text, {}, names), names.complete
+
+
+def _constant(value: object) -> Callable[[], object]:
+    return lambda: value
+
+
+def _post_init(freezers: Mapping[str, tuple[object, Freezer]], own: Callable[[Any], None] | None) -> Any:
+    plan = tuple((name, usual, freezer) for name, (usual, freezer) in freezers.items())
+
+    def __post_init__(self: Any) -> None:
+        for name, usual, freezer in plan:
+            value = getattr(self, name)
+            if value is not usual:
+                try:
+                    frozen = freezer(value)
+                except (TypeError, ValueError, AttributeError) as error:
+                    raise TypeError(f"{type(self).__name__}.{name}: {error}") from None
+                if frozen is not value:
+                    force_setattr(self, name, frozen)
+        if own is not None:
+            own(self)
+
+    return __post_init__
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
+class ModelMeta(msgspec.StructMeta):
+    def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], /, **options: Any) -> Any:
+        annotations = _annotations(namespace)
+        freezers: dict[str, tuple[object, Freezer]] = {}
+        own_hook = None
+        for base in reversed(bases):
+            freezers.update(getattr(base, "__freezers__", {}))
+            own_hook = getattr(base, "__own_post_init__", None) or own_hook
+        for attribute, annotation in annotations.items():
+            if isinstance(annotation, str):
+                annotation, complete = _resolve(annotation, name)
+                if complete:  # msgspec could not see a function's local names later
+                    annotations[attribute] = annotation
+            if annotation is ClassVar or get_origin(annotation) is ClassVar:
+                continue
+            shape = shape_of(annotation, f"{name}.{attribute}")
+            freezer = freezer_for(shape)
+            usual = None if shape.optional else _EMPTIES.get(shape.form, NODEFAULT)
+            if attribute not in namespace.get("__omit_default__", ()):
+                namespace[attribute] = _specifier(namespace.get(attribute, NODEFAULT), usual, freezer)
+            freezers.pop(attribute, None)
+            if freezer is not None:
+                freezers[attribute] = (usual, freezer)
+        own_hook = namespace.get("__post_init__", own_hook)
+        namespace.update(__annotations__=annotations, __freezers__=freezers, __own_post_init__=own_hook)
+        if freezers or own_hook:
+            namespace["__post_init__"] = _post_init(freezers, own_hook)
+        options = {"rename": camel_case, "gc": False, "repr_omit_defaults": True, **options}
+        options.update(frozen=True, kw_only=True, omit_defaults=True)
+        return super().__new__(mcs, name, bases, namespace, **options)
+
+
+def _specifier(given: Any, usual: object, freezer: Freezer | None) -> Any:
+    """The field as msgspec should see it.
+
+    msgspec leaves a plain default off the wire, but sends one that comes from a factory. So only
+    None and the empty collections stay plain.
+    """
+    if not isinstance(given, _FieldSpecifier):
+        given = field(default=given)
+    default = given.default
+    if given.default_factory is not NODEFAULT:
+        if given.default_factory not in (dict, list, tuple):
+            return given
+        default = given.default_factory()
+    if default is not NODEFAULT and freezer is not None:
+        default = freezer(default)
+    if default is NODEFAULT or default is usual:
+        return field(default=usual, name=given.name)
+    return field(default_factory=_constant(default), name=given.name)
+
+
+class Model(msgspec.Struct, metaclass=ModelMeta):
+    """An immutable part of an object. `snake_case` fields are `camelCase` on the wire.
+
+    Annotate sequences `tuple[X, ...]`, maps `Mapping[str, X]` and free-form data `Json`. Declare only
+    the fields that you need: writes keep the others.
+    """
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+class Field(NamedTuple):
+    name: str
+    wire_name: str
+    shape: Shape
+    default: Any  # NODEFAULT if the field is required
+
+
+@cache
+def fields_of(model: type[msgspec.Struct]) -> tuple[Field, ...]:
+    """A model's fields, with forward references resolved."""
+    return tuple(
+        Field(
+            info.name,
+            info.encode_name,
+            shape_of(info.type, f"{model.__name__}.{info.name}"),
+            info.default if info.default_factory is NODEFAULT else info.default_factory(),
+        )
+        for info in msgspec.structs.fields(model)
+    )

@@ -1,0 +1,87 @@
+"""Label selectors."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from setpoint._model.base import Model
+from setpoint._model.errors import UsageError
+
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
+_VALUE = re.compile(rf"({_NAME})?")
+
+
+class LabelSelectorRequirement(Model):
+    """One term of a selector. `operator` is In, NotIn, Exists or DoesNotExist."""
+
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Model):
+    """Selects objects whose labels meet every term. An empty selector selects all.
+
+    `str(selector)` is the form that kubectl takes. A selector that Kubernetes would refuse raises
+    `ValueError` when it is used.
+    """
+
+    match_labels: Mapping[str, str] = {}
+    match_expressions: tuple[LabelSelectorRequirement, ...] = ()
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return satisfies(labels, terms_of(self))
+
+    def __str__(self) -> str:
+        return ",".join(_text(*term) for term in terms_of(self))
+
+
+Labels = Mapping[str, str] | LabelSelector
+Term = tuple[str, str, frozenset[str]]
+"""Key, operator and values."""
+
+
+def as_selector(labels: Labels | None) -> LabelSelector | None:
+    """One form for a `labels=` argument. None stands for "everything"."""
+    if labels is None:
+        return None
+    if isinstance(labels, Mapping):
+        labels = LabelSelector(match_labels=labels)
+    if not isinstance(labels, LabelSelector):
+        raise UsageError(f'labels= takes a mapping such as {{"app": "web"}} or a LabelSelector, not {labels!r}')
+    return labels if terms_of(labels) else None
+
+
+@lru_cache(maxsize=1024)
+def terms_of(selector: LabelSelector) -> tuple[Term, ...]:
+    terms = [(key, "In", frozenset([value])) for key, value in selector.match_labels.items()]
+    terms += [(term.key, term.operator, frozenset(term.values)) for term in selector.match_expressions]
+    for key, operator, values in terms:
+        if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+            raise UsageError(f"{operator!r} is no selector operator; use In, NotIn, Exists or DoesNotExist")
+        if bool(values) != (operator in ("In", "NotIn")):
+            raise UsageError(f"selector term {key} {operator} {'takes no' if values else 'needs'} values")
+        if not (isinstance(key, str) and _KEY.fullmatch(key)):
+            raise UsageError(f"{key!r} is not a label key; write one like app or example.com/tier")
+        for value in values:
+            if not (isinstance(value, str) and _VALUE.fullmatch(value)):
+                raise UsageError(f"{value!r} is not a label value: use up to 63 letters, digits and -_.")
+    return tuple(sorted(terms, key=lambda term: (term[0], term[1], sorted(term[2]))))
+
+
+def satisfies(labels: Mapping[str, str], terms: tuple[Term, ...]) -> bool:
+    for key, operator, values in terms:
+        held = labels.get(key) in values if values else key in labels
+        if held != (operator in ("In", "Exists")):
+            return False
+    return True
+
+
+def _text(key: str, operator: str, values: frozenset[str]) -> str:
+    if not values:
+        return key if operator == "Exists" else f"!{key}"
+    if len(values) == 1:
+        return f"{key}{'=' if operator == 'In' else '!='}{min(values)}"
+    return f"{key} {operator.lower()} ({','.join(sorted(values))})"
