@@ -1,0 +1,1 @@
+"""Private: kubeconfig, credentials, the transport and typed requests."""

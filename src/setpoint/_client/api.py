@@ -1,0 +1,139 @@
+"""Requests in raw JSON: retries, errors, warnings and discovery."""
+
+import asyncio
+import copy
+import logging
+from collections import Counter
+
+import msgspec
+
+from setpoint._client.endpoint import Endpoint
+from setpoint._client.entry import Entry, Key, entry_from
+from setpoint._client.environment import Environment
+from setpoint._client.errors import ApiError, NoSuchKind, NotFound, Unreachable, error_from
+from setpoint._client.transport import Fence, Transport
+from setpoint._model.errors import DefinitionError
+from setpoint._model.resource import Resource, require_kind
+
+log = logging.getLogger("setpoint")
+
+JSON = "application/json"
+MERGE = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+APPLY = "application/apply-patch+yaml"
+
+_MAX_RETRIES = 10
+_MAX_IN_FLIGHT = 64
+
+
+class _Served(msgspec.Struct):
+    name: str
+    kind: str
+    namespaced: bool
+
+
+class _Discovery(msgspec.Struct):
+    resources: list[_Served] | None = None
+
+
+class Api:
+    def __init__(self, transport: Transport, environment: Environment | None = None) -> None:
+        self.transport = transport
+        self.environment = environment or Environment()
+        self.requests: Counter[tuple[str, int]] = Counter()  # by method and status; 0 for no answer
+        self._fence: Fence | None = None
+        self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
+        self._endpoints: dict[tuple[str, str], Endpoint] = {}
+        self._discovering: dict[str, asyncio.Lock] = {}
+        self._warned: set[str] = set()
+
+    def branch(self, fence: Fence | None = None) -> "Api":
+        """The same server, but with its own share of connections, and `fence` before every write."""
+        other = copy.copy(self)
+        other._fence, other._slots = fence, asyncio.Semaphore(_MAX_IN_FLIGHT)
+        return other
+
+    async def send(
+        self, method: str, path: str, body: bytes = b"", content_type: str = JSON, timeout: float = 35.0
+    ) -> bytes:
+        """The body of a successful answer. Raises `ApiError` or `Unreachable`."""
+        fence = None if method == "GET" else self._fence
+        attempt = 0
+        while True:
+            attempt += 1
+            await self._slots.acquire()
+            try:
+                response = await self.transport.request(method, path, body, content_type, timeout, fence)
+            except Unreachable as error:
+                self.requests[method, 0] += 1
+                if method == "GET" and error.sent and attempt < 3:  # a write may have been stored
+                    continue
+                raise
+            finally:
+                self._slots.release()
+            status = response.status
+            self.requests[method, status] += 1
+            for warning in response.warnings:
+                self._warn(warning)
+            if 200 <= status < 300:
+                return response.body
+            if response.retry_after is None or attempt > _MAX_RETRIES or (status != 429 and status < 500):
+                raise error_from(status, response.body)
+            await asyncio.sleep(min(response.retry_after, 60))
+
+    async def fetch(self, kind: type[Resource], key: Key) -> Entry | None:
+        """The object as it is now, or None."""
+        try:
+            return entry_from(await self.send("GET", (await self.endpoint(kind)).item(key)))
+        except NotFound:
+            return None
+
+    async def endpoint(self, kind: type[Resource]) -> Endpoint:
+        try:
+            found = self._endpoints[kind.api_version, kind.kind]
+        except (KeyError, AttributeError):
+            require_kind(kind, "the client")
+            found = await self._discover(kind.api_version, kind.kind)
+        if found.namespaced != kind.namespaced:
+            raise DefinitionError(
+                f"{kind.kind} is {'namespaced' if found.namespaced else 'cluster-scoped'} on this server; "
+                f"give the model {kind.__name__} namespaced={found.namespaced}"
+            )
+        return found
+
+    def forget(self, kind: type[Resource]) -> None:
+        """Has the kind looked up again, as its CRD may have changed."""
+        self._endpoints.pop((kind.api_version, kind.kind), None)
+
+    async def _discover(self, api_version: str, kind: str) -> Endpoint:
+        root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+        async with self._discovering.setdefault(api_version, asyncio.Lock()):
+            if (api_version, kind) not in self._endpoints:
+                served = await self._served_at(root)
+                names = {each.name for each in served}
+                for each in served:
+                    if "/" not in each.name:
+                        endpoint = Endpoint(root, each.name, each.namespaced, f"{each.name}/status" in names)
+                        self._endpoints[api_version, each.kind] = endpoint
+        if (api_version, kind) not in self._endpoints:
+            raise NoSuchKind(f"the server has no kind {kind} in {api_version}; install its CRD")
+        return self._endpoints[api_version, kind]
+
+    async def _served_at(self, root: str) -> list[_Served]:
+        try:
+            return msgspec.json.decode(await self.send("GET", root), type=_Discovery).resources or []
+        except msgspec.DecodeError:
+            where = self.transport.where
+            raise Unreachable(f"{where} is not a Kubernetes API server; check the kubeconfig's server") from None
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return []
+
+    def _warn(self, header: str) -> None:
+        if header not in self._warned:
+            if len(self._warned) >= 1000:
+                self._warned.clear()
+            self._warned.add(header)
+            text = header.split(" ", 2)[-1].removeprefix('"').removesuffix('"').replace('\\"', '"')
+            log.warning("the API server warns: %s", text)

@@ -1,0 +1,146 @@
+"""The bodies of writes. No I/O."""
+
+import re
+from random import Random
+from typing import Any, NamedTuple
+
+import msgspec
+
+from setpoint._client.api import JSON_PATCH, MERGE
+from setpoint._client.entry import Entry
+from setpoint._client.errors import Conflict
+from setpoint._model.diff import NullValue, merge_patch, rebase
+from setpoint._model.errors import UsageError
+from setpoint._model.replace import replace
+from setpoint._model.resource import Resource, Untyped, describe
+from setpoint._model.wire import encode, parse, to_json
+
+SERVER_METADATA = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+)
+_YAML_WOULD_ALTER = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+
+
+class Patch(NamedTuple):
+    body: bytes
+    content_type: str
+
+
+def require_object(obj: object, call: str) -> None:
+    if not isinstance(obj, Resource):
+        got = f"the class {obj.__name__}" if isinstance(obj, type) else type(obj).__name__
+        raise UsageError(f"{call} takes an object such as ConfigMap(metadata=...), not {got}")
+
+
+def new_object(obj: Resource) -> dict[str, Any]:
+    """`obj` without what only the server may set, so that a copy of a stored object can be written."""
+    data: dict[str, Any] = to_json(obj)
+    metadata = data.setdefault("metadata", {})
+    for key in SERVER_METADATA:
+        metadata.pop(key, None)
+    return data
+
+
+def generated_name(prefix: str, random: Random) -> str:
+    """Chosen here, not by the server, so that a create whose answer is lost can be looked for."""
+    return prefix[:58] + "".join(random.choices("bcdfghjklmnpqrstvwxz2456789", k=5))
+
+
+def apply_body(data: dict[str, Any]) -> bytes:
+    """The server reads an apply as YAML, which treats a few characters as line breaks or refuses them."""
+    body = encode(data)
+    if body.isascii() and b"\x7f" not in body:
+        return body
+    return _YAML_WOULD_ALTER.sub(lambda match: f"\\u{ord(match[0]):04x}", body.decode()).encode()
+
+
+def delete_body(uid: str | None, version: int | None = None) -> bytes:
+    guards = {"uid": uid, "resourceVersion": None if version is None else str(version)}
+    # Without a policy, some kinds (Job, ReplicationController) would orphan their children.
+    return encode({"propagationPolicy": "Background", "preconditions": {k: v for k, v in guards.items() if v}})
+
+
+def stale(obj: Resource) -> Conflict:
+    return Conflict(f"{describe(obj)} has changed since it was read; read it again")
+
+
+def check_update(old: Resource, new: Resource) -> None:
+    require_object(old, "update")
+    if type(new) is not type(old):
+        raise UsageError(f"update takes two {type(old).__name__} objects; make the second with replace(old, ...)")
+    if (old.metadata.namespace, old.metadata.name) != (new.metadata.namespace, new.metadata.name):
+        raise UsageError(f"update cannot turn {describe(old)} into {describe(new)}; create the new one")
+    check_was_read(old, "update")
+
+
+def check_was_read(obj: Resource, call: str) -> None:
+    if not obj.metadata.resource_version:
+        raise UsageError(f"{call} needs {describe(obj)} as it was read, with its resourceVersion; get it first")
+
+
+def status_of(obj: Resource) -> Any:
+    return obj.body.get("status") if isinstance(obj, Untyped) else getattr(obj, "status", None)
+
+
+def with_status(obj: Resource, status: object) -> Resource:
+    if isinstance(obj, Untyped):
+        return replace(obj, body={**obj.body, "status": status})
+    return replace(obj, status=status)
+
+
+def update_patch(old: Resource, new: Resource, stored: Entry, *, has_status: bool) -> Patch | None:
+    """What changes `stored` as `old` was changed into `new`, or None if that is nothing."""
+    held = parse(stored.raw)
+    wanted = rebase(old, new, held)
+    if wanted is held:
+        return None
+    if has_status and wanted.get("status") is not held.get("status"):
+        raise UsageError(f"the server would ignore this update's change to the status of {describe(old)}; "
+                         "keep old.status, and use set_status")
+    metadata = {key: value for key, value in wanted["metadata"].items() if key not in SERVER_METADATA}
+    metadata.update({key: value for key, value in held["metadata"].items() if key in SERVER_METADATA})
+    return _guarded(held, {**wanted, "metadata": metadata}, stored.version)
+
+
+class _Status(msgspec.Struct, gc=False):
+    status: Any = None
+
+
+_decode_status = msgspec.json.Decoder(_Status).decode
+
+
+def status_patch(old: Any, new: Any, stored: Entry) -> Patch | None:
+    held = _decode_status(stored.raw).status
+    wanted = rebase(old, new, held)
+    if wanted is held:
+        return None
+    before, after = ({} if status is None else {"status": status} for status in (held, wanted))
+    return _guarded(before, after, stored.version)
+
+
+def _guarded(held: dict[str, Any], wanted: dict[str, Any], version: int) -> Patch | None:
+    try:
+        patch = merge_patch(held, wanted)
+    except NullValue:
+        steps = [{"op": "remove", "path": _pointer(key)} for key in held if key not in wanted]
+        changed = [key for key, value in wanted.items() if value is not held.get(key, ...)]
+        steps += [{"op": "add", "path": _pointer(key), "value": wanted[key]} for key in changed]
+        # Not a `test`, whose failure is a 422: an old version in the result is a plain conflict.
+        steps.append({"op": "replace", "path": "/metadata/resourceVersion", "value": str(version)})
+        return Patch(encode(steps), JSON_PATCH)
+    return Patch(encode(with_version(patch, version)), MERGE) if patch else None
+
+
+def with_version(patch: dict[str, Any], version: int) -> dict[str, Any]:
+    return {**patch, "metadata": {**(patch.get("metadata") or {}), "resourceVersion": str(version)}}
+
+
+def _pointer(key: str) -> str:
+    return "/" + key.replace("~", "~0").replace("/", "~1")

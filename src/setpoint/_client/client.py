@@ -1,0 +1,179 @@
+"""Client: typed requests straight to the API server."""
+
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing, suppress
+from typing import Any, Literal, Self, TypeVar
+from urllib.parse import quote
+
+from setpoint._client import bodies
+from setpoint._client.api import APPLY, JSON, MERGE, Api
+from setpoint._client.endpoint import check_namespace, checked_key
+from setpoint._client.entry import Entry, Key, entry_from, key_of
+from setpoint._client.errors import ApiError, Conflict, NotFound
+from setpoint._client.kubeconfig import load_config
+from setpoint._client.listing import Selection, Snapshot, take_snapshot
+from setpoint._client.transport import HttpTransport
+from setpoint._client.watcher import follow
+from setpoint._model.resource import Resource, describe, require_kind
+from setpoint._model.selectors import Labels, as_selector
+from setpoint._model.wire import decoder_for, encode
+
+R = TypeVar("R", bound=Resource)
+EventType = Literal["ADDED", "MODIFIED", "DELETED"]
+
+
+def _any_kind(kind: type[Resource], writing: bool) -> None:
+    require_kind(kind, "the client")
+
+
+class Client:
+    """Uncached access to a cluster: `async with Client() as client`.
+
+    It finds its configuration as kubectl does. A refusal raises an `ApiError`; no answer raises a
+    `ConnectionError`.
+    """
+
+    def __init__(self, *, kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None) -> None:
+        config = load_config(kubeconfig, context)
+        self._api = Api(HttpTransport(config))
+        self._namespace = config.namespace
+        self._permit: Callable[[type[Resource], bool], None] = _any_kind
+        self._borrowed = False
+
+    @classmethod
+    def _over(cls, api: Api, permit: Callable[[type[Resource], bool], None] = _any_kind) -> Self:
+        """A client that borrows someone else's connections."""
+        client = cls.__new__(cls)
+        client._api, client._namespace, client._permit, client._borrowed = api, "default", permit, True
+        return client
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if not self._borrowed:
+            self._api.transport.close()
+
+    async def get(self, kind: type[R], name: str, *, namespace: str | None = None) -> R:
+        """The object. Raises `NotFound` if there is none."""
+        self._permit(kind, False)
+        key = checked_key(kind, name, namespace)
+        return decoder_for(kind)(await self._api.send("GET", (await self._api.endpoint(kind)).item(key)))
+
+    async def list(
+        self, kind: type[R], *, namespace: str | None = None, labels: Labels | None = None
+    ) -> tuple[R, ...]:
+        """The objects, in every namespace unless one is given, sorted by namespace and name."""
+        snapshot = await take_snapshot(self._api, self._selection(kind, namespace, labels))
+        return tuple(entry.model(kind) for entry in sorted(snapshot.entries, key=lambda entry: entry.key))
+
+    async def watch(
+        self, kind: type[R], *, namespace: str | None = None, labels: Labels | None = None
+    ) -> AsyncGenerator[tuple[EventType, R], None]:
+        """`("ADDED", obj)` for each object that exists, then every change, for ever.
+
+        It resumes after a break; what happened meanwhile may come as one change per object.
+        """
+        known: dict[Key, Entry] | None = None
+        async with aclosing(follow(self._api, self._selection(kind, namespace, labels))) as steps:
+            async for step in steps:
+                if isinstance(step, Exception):
+                    code = step.code if isinstance(step, ApiError) else 0
+                    if code in (400, 401, 403, 404, 405) or (known is None and not code):
+                        raise step
+                    continue
+                known = known or {}
+                events: Any = _differences(known, step) if isinstance(step, Snapshot) else step
+                for what, entry in events:
+                    if what == "DELETED":
+                        known.pop(entry.key, None)
+                    elif what != "BOOKMARK":
+                        known[entry.key] = entry
+                    else:
+                        continue
+                    yield what, decoder_for(kind)(entry.raw)
+
+    async def create(self, obj: R) -> R:
+        """Raises `AlreadyExists` if the name is taken."""
+        bodies.require_object(obj, "create")
+        self._permit(type(obj), True)
+        data, meta = bodies.new_object(obj), obj.metadata
+        if meta.generate_name and not meta.name:
+            data["metadata"]["name"] = bodies.generated_name(meta.generate_name, self._api.environment.random)
+        key = checked_key(type(obj), data["metadata"].get("name", ""), meta.namespace)
+        path = (await self._api.endpoint(type(obj))).collection(key[0])
+        return decoder_for(type(obj))(await self._api.send("POST", path, encode(data), JSON))
+
+    async def apply(self, obj: R, *, field_manager: str = "setpoint") -> R:
+        """Forced server-side apply."""
+        path = f"{await self._path(obj, 'apply')}?force=true&fieldManager={quote(field_manager, safe='')}"
+        return await self._patch(obj, path, bodies.Patch(bodies.apply_body(bodies.new_object(obj)), APPLY))
+
+    async def update(self, old: R, new: R) -> R:
+        """Changes only what differs. Raises `Conflict` if the object has changed since `old` was read."""
+        bodies.check_update(old, new)
+        path = await self._path(old, "update")
+        has_status = (await self._api.endpoint(type(old))).has_status
+        patch = bodies.update_patch(old, new, await self._stored(old, path), has_status=has_status)
+        return await self._patch(old, path, patch)
+
+    async def set_status(self, obj: R, status: object) -> R:
+        """`update`, for the status."""
+        path = await self._path(obj, "set_status")
+        bodies.check_was_read(obj, "set_status")
+        wanted = bodies.status_of(bodies.with_status(obj, status))
+        patch = bodies.status_patch(bodies.status_of(obj), wanted, await self._stored(obj, path))
+        has_status = (await self._api.endpoint(type(obj))).has_status
+        return await self._patch(obj, f"{path}/status" if has_status else path, patch)
+
+    async def patch(self, obj: R, changes: Mapping[str, Any]) -> R:
+        """A JSON merge patch, in wire names. None removes a key."""
+        return await self._patch(obj, await self._path(obj, "patch"), bodies.Patch(encode(changes), MERGE))
+
+    async def delete(self, obj: Resource) -> None:
+        """Deletes this very object, if `obj` has a UID. One that is already gone is no error."""
+        path = await self._path(obj, "delete")
+        with suppress(NotFound):
+            try:
+                await self._api.send("DELETE", path, bodies.delete_body(obj.metadata.uid))
+            except Conflict:
+                if not obj.metadata.uid or entry_from(await self._api.send("GET", path)).uid == obj.metadata.uid:
+                    raise
+
+    def _selection(self, kind: type[Resource], namespace: str | None, labels: Labels | None) -> Selection:
+        self._permit(kind, False)
+        check_namespace(kind, namespace)
+        return Selection(kind, namespace, None, as_selector(labels))
+
+    async def _path(self, obj: Resource, call: str) -> str:
+        bodies.require_object(obj, call)
+        self._permit(type(obj), True)
+        namespace, name = key_of(obj)
+        key = checked_key(type(obj), name, namespace)
+        return (await self._api.endpoint(type(obj))).item(key)
+
+    async def _stored(self, obj: Resource, path: str) -> Entry:
+        """The whole JSON that `obj` was read from, with the fields that its model leaves out."""
+        stored = entry_from(await self._api.send("GET", path))
+        if obj.metadata.uid and stored.uid != obj.metadata.uid:
+            raise Conflict(f"{describe(obj)} was deleted and made again since it was read; read it again")
+        if str(stored.version) != obj.metadata.resource_version:
+            raise bodies.stale(obj)
+        return stored
+
+    async def _patch(self, obj: R, path: str, patch: bodies.Patch | None) -> R:
+        return decoder_for(type(obj))(await self._api.send("PATCH", path, *patch)) if patch else obj
+
+
+def _differences(known: dict[Key, Entry], snapshot: Snapshot) -> list[tuple[str, Entry]]:
+    """The events that a new list stands for."""
+    uids = {entry.key: entry.uid for entry in snapshot.entries}
+    events = [("DELETED", entry) for key, entry in known.items() if uids.get(key) != entry.uid]
+    for entry in snapshot.entries:
+        old = known.get(entry.key)
+        if old is None or old.uid != entry.uid:
+            events.append(("ADDED", entry))
+        elif old.version != entry.version:
+            events.append(("MODIFIED", entry))
+    return events

@@ -1,0 +1,95 @@
+"""Keeps the token and certificates current as files rotate and plugins' grants expire."""
+
+import asyncio
+import base64
+import logging
+import math
+import ssl
+import time
+from pathlib import Path
+
+from setpoint._client.config import Config, Pem
+from setpoint._client.errors import Unreachable
+from setpoint._client.exec_plugin import Grant, run_plugin
+from setpoint._client.tls import tls_context
+
+log = logging.getLogger("setpoint")
+
+REREAD_SECONDS = 60.0
+
+
+def _read(source: Pem | None) -> bytes | None:
+    if not isinstance(source, Path):
+        return source
+    try:
+        return source.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise Unreachable(f"cannot read {source}: {error.strerror}; check the path and its rights") from None
+
+
+def header(name: str, value: str) -> bytes:
+    if not value.isprintable():
+        raise Unreachable(f"the value for {name} holds a line break or control character; remove it")
+    return f"{name}: {value}\r\n".encode()
+
+
+class Credentials:
+    """`headers` and `tls` are good while `time.time() < good_until`; after that, await `refresh`."""
+
+    def __init__(self, config: Config) -> None:
+        self.headers = b""
+        self.tls: ssl.SSLContext | None = None
+        self.good_until = 0.0
+        self.edition = 0
+        self._config = config
+        self._lock = asyncio.Lock()
+        self._grant: Grant | None = None
+        self._material: tuple[bytes | None, bytes | None] | None = None
+
+    def refused(self, edition: int) -> None:
+        """The server answered 401. Many requests may say so at once; only the first counts."""
+        if edition == self.edition:
+            self.good_until, self._grant = 0.0, None
+
+    async def refresh(self) -> None:
+        async with self._lock:
+            if time.time() < self.good_until:
+                return
+            plugin = self._config.plugin
+            if plugin and (self._grant is None or time.time() >= self._expiry()):
+                self._grant = await run_plugin(plugin)
+            good_for = REREAD_SECONDS
+            try:
+                self._load()
+            except Unreachable as error:
+                if not self.edition:
+                    raise
+                good_for = 1.0  # probably caught halfway through a rotation
+                log.warning("keeping the credentials in use: %s", error)
+            self.good_until = min(time.time() + good_for, max(self._expiry(), time.time() + 1))
+            self.edition += 1
+
+    def _expiry(self) -> float:
+        moment = self._grant.expiration_timestamp if self._grant else None
+        return moment.timestamp() if moment else math.inf
+
+    def _load(self) -> None:
+        config, grant = self._config, self._grant or Grant()
+        token = grant.token or config.token
+        if config.token_file and not (token and not config.token_file.exists()):
+            token = (_read(config.token_file) or b"").decode(errors="replace").strip()
+            if not token:
+                raise Unreachable(f"the token file {config.token_file} is empty; put a token in it")
+        headers = [header(name, value) for name, value in config.impersonation]
+        if token:
+            headers.append(header("Authorization", f"Bearer {token}"))
+        elif config.basic:
+            pair = base64.b64encode(":".join(config.basic).encode()).decode()
+            headers.append(header("Authorization", f"Basic {pair}"))
+        self.headers = b"".join(headers)
+        if config.server.startswith("https://"):
+            certificate = (grant.client_certificate_data or "").encode() or _read(config.certificate)
+            key = (grant.client_key_data or "").encode() or _read(config.key)
+            material = _read(config.authority), certificate + b"\n" + key if certificate and key else None
+            if material != self._material:
+                self.tls, self._material = tls_context(*material, insecure=config.insecure), material

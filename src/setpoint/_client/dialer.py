@@ -1,0 +1,132 @@
+"""Opens connections to the API server, directly or through a proxy."""
+
+import asyncio
+import base64
+import ipaddress
+import os
+import socket
+import ssl
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from setpoint._client.config import Config
+from setpoint._client.connection import Connection
+from setpoint._client.errors import ConfigError
+
+_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name) or ""
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _exempts(rule: str, host: str, port: int) -> bool:
+    address = _address(host)
+    try:
+        return address in ipaddress.ip_network(rule, strict=False) if address else _names(rule, host, port)
+    except ValueError:
+        return _names(rule, host, port)
+
+
+def _names(rule: str, host: str, port: int) -> bool:
+    name = rule.removesuffix(f":{port}").strip("[]").removeprefix("*")
+    return rule == "*" or (bool(name) and (host == name or host.endswith("." + name.removeprefix("."))))
+
+
+def proxy_from_environment(scheme: str, host: str, port: int) -> str | None:
+    """As in Go: loopback is never proxied, and NO_PROXY takes domains, addresses and CIDR ranges."""
+    address = _address(host)
+    if host == "localhost" or (address and address.is_loopback):
+        return None
+    rules = [rule.strip().lower() for rule in _variable("no_proxy").split(",") if rule.strip()]
+    if any(_exempts(rule, host, port) for rule in rules):
+        return None
+    return _variable(f"{scheme}_proxy") or None
+
+
+def _split(url: str, what: str) -> tuple[SplitResult, str, int]:
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        if parts.hostname and parts.scheme in _PORTS:
+            return parts, parts.hostname, parts.port or _PORTS[parts.scheme]
+    except ValueError:
+        pass
+    raise ConfigError(f"the URL of {what} is malformed; write it as SCHEME://HOST:PORT")  # it may hold a password
+
+
+class Dialer:
+    def __init__(self, config: Config) -> None:
+        server, self._host, self._port = _split(config.server, "the API server")
+        self._name = config.tls_server_name or self._host
+        self.authority = server.netloc.rpartition("@")[2]
+        self.prefix = server.path.rstrip("/")
+        self.where = f"{server.scheme}://{self.authority}{self.prefix}"
+        self.headers = b""
+        self._proxy_headers = b""
+        url = config.proxy_url or proxy_from_environment(server.scheme, self._host, self._port)
+        self._proxy = _split(url, "the proxy") if url else None
+        if self._proxy is None:
+            return
+        proxy, host, port = self._proxy
+        if proxy.username:
+            pair = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}".encode()
+            self._proxy_headers = b"Proxy-Authorization: Basic " + base64.b64encode(pair) + b"\r\n"
+        if server.scheme == "http" and proxy.scheme.startswith("http"):  # relayed, not tunnelled
+            self.prefix, self.headers = self.where, self._proxy_headers
+        self.where += f" (through the proxy {host}:{port})"
+
+    async def dial(self, tls: ssl.SSLContext | None) -> Connection:
+        loop, name = asyncio.get_running_loop(), self._name if tls else None
+        if self._proxy is None:
+            _, made = await loop.create_connection(
+                Connection, self._host, self._port, ssl=tls, server_hostname=name
+            )
+        elif self._proxy[0].scheme.startswith("socks"):
+            sock = await self._through_socks(*self._proxy)
+            _, made = await loop.create_connection(Connection, sock=sock, ssl=tls, server_hostname=name)
+        else:
+            proxy, host, port = self._proxy
+            outer = ssl.create_default_context() if proxy.scheme == "https" else None
+            _, made = await loop.create_connection(Connection, host, port, ssl=outer)
+            if tls is not None:
+                made = await self._tunnel(made, tls)
+        made.tls = tls
+        if raw := made.socket.get_extra_info("socket"):
+            raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        return made
+
+    async def _through_socks(self, proxy: SplitResult, host: str, port: int) -> socket.socket:
+        from python_socks import ProxyError, ProxyType
+        from python_socks.async_.asyncio import Proxy
+
+        user, password = (unquote(part) if part else None for part in (proxy.username, proxy.password))
+        try:
+            sock: socket.socket = await Proxy(ProxyType.SOCKS5, host, port, user, password, rdns=True).connect(
+                self._host, self._port
+            )
+        except ProxyError as error:
+            raise ConnectionError(f"the proxy refused: {error}") from None
+        return sock
+
+    async def _tunnel(self, outer: Connection, tls: ssl.SSLContext) -> Connection:
+        target = (f"[{self._host}]" if ":" in self._host else self._host).encode() + b":%d" % self._port
+        try:
+            request = b"CONNECT %b HTTP/1.1\r\nHost: %b\r\n%b\r\n" % (target, target, self._proxy_headers)
+            outer.send(request, streaming=True)
+            while not outer.status and outer.failure is None:
+                await outer.progress()
+            if outer.status != 200:
+                raise outer.failure or ConnectionError(f"the proxy answered HTTP {outer.status}")
+            inner = Connection()
+            loop = asyncio.get_running_loop()
+            inner.socket = await loop.start_tls(outer.socket, inner, tls, server_hostname=self._name)
+        except BaseException:
+            outer.close()
+            raise
+        return inner

@@ -1,0 +1,39 @@
+"""TLS contexts from PEM data."""
+
+import os
+import ssl
+import tempfile
+
+from setpoint._client.errors import Unreachable
+
+
+def tls_context(authority: bytes | None, identity: bytes | None, *, insecure: bool) -> ssl.SSLContext:
+    """`identity` is a client certificate followed by its key."""
+    # Not create_default_context: from Python 3.13 its strict mode rejects the CAs of older clusters.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, an intermediate may be the anchor
+    try:
+        if insecure:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        elif authority:
+            context.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
+        else:
+            context.load_default_certs()
+    except (ssl.SSLError, ValueError):
+        raise Unreachable("the cluster's certificate-authority holds no PEM certificate; replace it") from None
+    try:
+        if identity:
+            _load_identity(context, identity)
+    except ssl.SSLError:
+        raise Unreachable("the client certificate and key are not a matching PEM pair; replace them") from None
+    return context
+
+
+def _load_identity(context: ssl.SSLContext, pem: bytes) -> None:
+    # ssl reads keys only from files. One in memory keeps the key off the disk, which may be read-only.
+    in_memory = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
+    with open(os.memfd_create("key"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
+        file.write(pem)
+        file.flush()
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}" if in_memory else file.name, password="")

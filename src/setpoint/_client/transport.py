@@ -1,0 +1,168 @@
+"""The one way out to the network, so that the simulator can stand in for it."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import AsyncGenerator, Callable
+from typing import Protocol
+
+from setpoint._client.config import Config
+from setpoint._client.connection import Connection, Response
+from setpoint._client.credentials import Credentials
+from setpoint._client.dialer import Dialer
+from setpoint._client.errors import LineTooLong, Unreachable, error_from
+
+MAX_LINE = 16 << 20
+_CONNECT_SECONDS = 10.0
+_IDLE_SECONDS = 25.0  # below what load balancers allow before they drop a connection unannounced
+
+Fence = Callable[[], None]
+"""Called at the last moment before a request leaves. It raises to stop it."""
+
+
+class Transport(Protocol):
+    where: str
+
+    async def request(
+        self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
+    ) -> Response:
+        """The server's answer, whatever its status. Raises `Unreachable` if there is none."""
+
+    def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
+        """The lines of a GET in batches, the first one empty. Raises `ApiError` unless the status is 200."""
+
+    def close(self) -> None: ...
+
+
+class HttpTransport:
+    def __init__(self, config: Config) -> None:
+        self._dialer = dialer = Dialer(config)
+        self._credentials = Credentials(config)
+        self._idle: list[Connection] = []
+        self._closed = False
+        self._common = (
+            f" HTTP/1.1\r\nHost: {dialer.authority}\r\nUser-Agent: setpoint\r\nAccept: application/json\r\n"
+        ).encode() + dialer.headers
+        self.where = dialer.where
+
+    async def request(
+        self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
+    ) -> Response:
+        credentials, retried = self._credentials, False
+        while True:
+            if time.time() >= credentials.good_until:
+                await credentials.refresh()
+            connection = self._reuse() or await self._dial()
+            edition, headers = credentials.edition, credentials.headers
+            timer = asyncio.get_running_loop().call_later(timeout, self._give_up, connection, timeout)
+            try:
+                if fence is not None:
+                    fence()
+                connection.send(self._encode(method, path, body, content_type))
+                await connection.progress()
+                if not connection.complete:
+                    raise self._unreachable(connection.failure, sent=True)
+            except BaseException:
+                connection.close()
+                raise
+            finally:
+                timer.cancel()
+            response = connection.response()
+            self._release(connection)
+            if response.status != 401 or retried:
+                return response
+            credentials.refused(edition)
+            await credentials.refresh()
+            if credentials.headers == headers and credentials.tls is connection.tls:
+                return response
+            retried = True
+
+    async def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
+        await self._credentials.refresh()
+        # Never a pooled connection: one that died while idle would pass for a quiet watch.
+        connection = await self._dial()
+        edition = self._credentials.edition
+        timer = asyncio.get_running_loop().call_later(timeout, self._give_up, connection, timeout)
+        try:
+            connection.send(self._encode("GET", path, b"", ""), streaming=True)
+            while connection.status != 200:
+                if connection.complete:
+                    if connection.status == 401:
+                        self._credentials.refused(edition)
+                    raise error_from(connection.status, connection.take())
+                if connection.failure is not None:
+                    raise self._unreachable(connection.failure, sent=True)
+                await connection.progress()
+            yield []
+            unfinished = bytearray()
+            while True:
+                if data := connection.take():
+                    *lines, rest = data.split(b"\n")
+                    if lines and unfinished:
+                        lines[0], unfinished = bytes(unfinished + lines[0]), bytearray()
+                    unfinished += rest
+                    if len(unfinished) > MAX_LINE or (lines and len(lines[0]) > MAX_LINE):
+                        raise LineTooLong(f"a watch event is over the limit of {MAX_LINE >> 20} MiB")
+                    if lines:
+                        yield lines
+                elif connection.complete:
+                    return
+                elif connection.failure is not None:
+                    raise self._unreachable(connection.failure, sent=True)
+                else:
+                    await connection.progress()
+        finally:
+            timer.cancel()
+            connection.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._drop_idle()
+
+    def _encode(self, method: str, path: str, body: bytes, content_type: str) -> bytes:
+        start = f"{method} {self._dialer.prefix}{path}".encode()
+        about = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n" if body else "\r\n"
+        return b"".join((start, self._common, self._credentials.headers, about.encode(), body))
+
+    def _reuse(self) -> Connection | None:
+        while self._idle:
+            connection = self._idle.pop()
+            recent = time.monotonic() - connection.idle_since < _IDLE_SECONDS
+            if recent and connection.failure is None and connection.tls is self._credentials.tls:
+                return connection
+            connection.close()
+        return None
+
+    def _release(self, connection: Connection) -> None:
+        if connection.reusable and not self._closed:
+            connection.idle_since = time.monotonic()
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def _drop_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _give_up(self, connection: Connection, timeout: float) -> None:
+        connection.close(TimeoutError(f"no answer within {timeout:.0f} s"))
+        self._drop_idle()  # whatever silenced this one has probably silenced them
+
+    async def _dial(self) -> Connection:
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                return await self._dialer.dial(self._credentials.tls)
+        except OSError as error:
+            if isinstance(error, ssl.SSLError):
+                self._credentials.good_until = 0.0  # the certificate files may have been rotated
+            raise self._unreachable(error, sent=False) from None
+
+    def _unreachable(self, error: Exception | None, *, sent: bool) -> Unreachable:
+        why = getattr(error, "strerror", None) or str(error) or "no answer"
+        cure = "check that it is running, and the kubeconfig's server"
+        if isinstance(error, ssl.SSLCertVerificationError):
+            why = f"its certificate is not trusted ({error.verify_message})"
+            cure = "check the kubeconfig's certificate-authority and tls-server-name"
+        if sent:
+            return Unreachable(f"lost the connection to the API server at {self.where}: {why}", sent=True)
+        return Unreachable(f"cannot reach the API server at {self.where}: {why}; {cure}")
