@@ -1,0 +1,1 @@
+"""Private: list-and-watch, stores, indexes and subscriptions."""

@@ -1,0 +1,1 @@
+"""Private: turns OpenAPI schemas into models."""

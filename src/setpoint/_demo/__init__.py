@@ -1,0 +1,1 @@
+"""Private: the stories that `setpoint demo` plays, one module each."""

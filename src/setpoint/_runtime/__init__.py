@@ -1,0 +1,1 @@
+"""Private: queue, context, controller, operator, leader election, journal and metrics."""

@@ -1,0 +1,1 @@
+"""The built-in kinds of Kubernetes, one generated module per API group and version."""
