@@ -124,7 +124,9 @@ class Api:
             return msgspec.json.decode(await self.send("GET", root), type=_Discovery).resources or []
         except msgspec.DecodeError:
             where = self.transport.where
-            raise Unreachable(f"{where} is not a Kubernetes API server; check the kubeconfig's server") from None
+            raise Unreachable(
+                f"{where} is not a Kubernetes API server; check the kubeconfig's server"
+            ) from None
         except ApiError as error:
             if error.code != 404:
                 raise

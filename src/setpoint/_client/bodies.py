@@ -64,7 +64,9 @@ def apply_body(data: dict[str, Any]) -> bytes:
 def delete_body(uid: str | None, version: int | None = None) -> bytes:
     guards = {"uid": uid, "resourceVersion": None if version is None else str(version)}
     # Without a policy, some kinds (Job, ReplicationController) would orphan their children.
-    return encode({"propagationPolicy": "Background", "preconditions": {k: v for k, v in guards.items() if v}})
+    return encode(
+        {"propagationPolicy": "Background", "preconditions": {k: v for k, v in guards.items() if v}}
+    )
 
 
 def stale(obj: Resource) -> Conflict:
@@ -74,7 +76,9 @@ def stale(obj: Resource) -> Conflict:
 def check_update(old: Resource, new: Resource) -> None:
     require_object(old, "update")
     if type(new) is not type(old):
-        raise UsageError(f"update takes two {type(old).__name__} objects; make the second with replace(old, ...)")
+        raise UsageError(
+            f"update takes two {type(old).__name__} objects; make the second with replace(old, ...)"
+        )
     if (old.metadata.namespace, old.metadata.name) != (new.metadata.namespace, new.metadata.name):
         raise UsageError(f"update cannot turn {describe(old)} into {describe(new)}; create the new one")
     check_was_read(old, "update")
@@ -82,7 +86,9 @@ def check_update(old: Resource, new: Resource) -> None:
 
 def check_was_read(obj: Resource, call: str) -> None:
     if not obj.metadata.resource_version:
-        raise UsageError(f"{call} needs {describe(obj)} as it was read, with its resourceVersion; get it first")
+        raise UsageError(
+            f"{call} needs {describe(obj)} as it was read, with its resourceVersion; get it first"
+        )
 
 
 def status_of(obj: Resource) -> Any:
@@ -102,8 +108,10 @@ def update_patch(old: Resource, new: Resource, stored: Entry, *, has_status: boo
     if wanted is held:
         return None
     if has_status and wanted.get("status") is not held.get("status"):
-        raise UsageError(f"the server would ignore this update's change to the status of {describe(old)}; "
-                         "keep old.status, and use set_status")
+        raise UsageError(
+            f"the server would ignore this update's change to the status of {describe(old)}; "
+            "keep old.status, and use set_status"
+        )
     metadata = {key: value for key, value in wanted["metadata"].items() if key not in SERVER_METADATA}
     metadata.update({key: value for key, value in held["metadata"].items() if key in SERVER_METADATA})
     return _guarded(held, {**wanted, "metadata": metadata}, stored.version)

@@ -34,7 +34,9 @@ class Client:
     `ConnectionError`.
     """
 
-    def __init__(self, *, kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None) -> None:
+    def __init__(
+        self, *, kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None
+    ) -> None:
         config = load_config(kubeconfig, context)
         self._api = Api(HttpTransport(config))
         self._namespace = config.namespace
@@ -138,7 +140,10 @@ class Client:
             try:
                 await self._api.send("DELETE", path, bodies.delete_body(obj.metadata.uid))
             except Conflict:
-                if not obj.metadata.uid or entry_from(await self._api.send("GET", path)).uid == obj.metadata.uid:
+                if (
+                    not obj.metadata.uid
+                    or entry_from(await self._api.send("GET", path)).uid == obj.metadata.uid
+                ):
                     raise
 
     def _selection(self, kind: type[Resource], namespace: str | None, labels: Labels | None) -> Selection:

@@ -57,7 +57,9 @@ def _split(url: str, what: str) -> tuple[SplitResult, str, int]:
             return parts, parts.hostname, parts.port or _PORTS[parts.scheme]
     except ValueError:
         pass
-    raise ConfigError(f"the URL of {what} is malformed; write it as SCHEME://HOST:PORT")  # it may hold a password
+    raise ConfigError(
+        f"the URL of {what} is malformed; write it as SCHEME://HOST:PORT"
+    )  # it may hold a password
 
 
 class Dialer:
@@ -107,9 +109,9 @@ class Dialer:
 
         user, password = (unquote(part) if part else None for part in (proxy.username, proxy.password))
         try:
-            sock: socket.socket = await Proxy(ProxyType.SOCKS5, host, port, user, password, rdns=True).connect(
-                self._host, self._port
-            )
+            sock: socket.socket = await Proxy(
+                ProxyType.SOCKS5, host, port, user, password, rdns=True
+            ).connect(self._host, self._port)
         except ProxyError as error:
             raise ConnectionError(f"the proxy refused: {error}") from None
         return sock

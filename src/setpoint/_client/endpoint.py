@@ -15,7 +15,9 @@ def _segment(text: str) -> str:
     if _is_plain(text):
         return text
     if text in (".", "..") or "/" in text or "%" in text:
-        raise UsageError(f"{text!r} cannot name an object or namespace: leave out / and %, and use namespace=")
+        raise UsageError(
+            f"{text!r} cannot name an object or namespace: leave out / and %, and use namespace="
+        )
     return quote(text, safe=":")
 
 
@@ -37,7 +39,9 @@ class Endpoint:
 
 def check_namespace(kind: type[Resource], namespace: str | None) -> None:
     if namespace and not kind.namespaced:
-        raise UsageError(f"{kind.kind} is cluster-scoped, but was given namespace {namespace!r}; leave it out")
+        raise UsageError(
+            f"{kind.kind} is cluster-scoped, but was given namespace {namespace!r}; leave it out"
+        )
 
 
 def checked_key(kind: type[Resource], name: str, namespace: str | None) -> Key:

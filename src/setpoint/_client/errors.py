@@ -74,7 +74,7 @@ class NoSuchKind(ApiError):
 
 
 _BY_REASON = {error.reason: error for error in (NotFound, AlreadyExists, Conflict, Forbidden, Invalid)}
-_BY_CODE = {error.code: error for error in (Conflict, Forbidden, Invalid)}
+_BY_CODE: dict[int, type[ApiError]] = {error.code: error for error in (Conflict, Forbidden, Invalid)}
 
 
 def error_from(code: int, body: bytes) -> ApiError:
@@ -92,7 +92,11 @@ def error_from(code: int, body: bytes) -> ApiError:
     if code == 401:
         message += ": the server did not accept the credentials; log in again or renew the kubeconfig's user"
     elif code == 403 and " cannot " in message:
-        message += "; grant that right with RBAC (`setpoint manifests` prints the rules that an operator needs)"
+        message += (
+            "; grant that right with RBAC (`setpoint manifests` prints the rules that an operator needs)"
+        )
     error = (_BY_REASON.get(reason) or _BY_CODE.get(code, ApiError))(message, code=code, reason=reason)
-    error._causes = tuple(cause.get("reason", "") for cause in (status.get("details") or {}).get("causes") or ())
+    error._causes = tuple(
+        cause.get("reason", "") for cause in (status.get("details") or {}).get("causes") or ()
+    )
     return error

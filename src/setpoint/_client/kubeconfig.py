@@ -64,7 +64,9 @@ def _read(file: Path) -> _Section:
         import yaml  # slow to import, and JSON needs none
 
         try:
-            data = next(filter(None, yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))), None)
+            data = next(
+                filter(None, yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))), None
+            )
         except (yaml.YAMLError, ValueError) as error:
             # The parser's own message quotes the line, which may hold a token.
             mark = getattr(error, "problem_mark", None)

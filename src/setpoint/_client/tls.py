@@ -21,12 +21,16 @@ def tls_context(authority: bytes | None, identity: bytes | None, *, insecure: bo
         else:
             context.load_default_certs()
     except (ssl.SSLError, ValueError):
-        raise Unreachable("the cluster's certificate-authority holds no PEM certificate; replace it") from None
+        raise Unreachable(
+            "the cluster's certificate-authority holds no PEM certificate; replace it"
+        ) from None
     try:
         if identity:
             _load_identity(context, identity)
     except ssl.SSLError:
-        raise Unreachable("the client certificate and key are not a matching PEM pair; replace them") from None
+        raise Unreachable(
+            "the client certificate and key are not a matching PEM pair; replace them"
+        ) from None
     return context
 
 

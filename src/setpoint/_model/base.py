@@ -42,7 +42,11 @@ def _annotations(namespace: dict[str, Any]) -> dict[str, Any]:
         import annotationlib
 
         annotate = annotationlib.get_annotate_from_class_namespace(namespace)
-        return annotationlib.call_annotate_function(annotate, annotationlib.Format.FORWARDREF) if annotate else {}
+        return (
+            annotationlib.call_annotate_function(annotate, annotationlib.Format.FORWARDREF)
+            if annotate
+            else {}
+        )
     return dict(namespace.get("__annotations__", {}))
 
 

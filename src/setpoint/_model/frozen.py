@@ -13,7 +13,7 @@ class FrozenDict(dict[str, Any]):
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(
-            "objects are immutable: make a changed copy, as in replace(obj, labels={**obj.labels, key: value})"
+            "objects are immutable: make a changed copy, as in replace(meta, labels={**meta.labels, k: v})"
         )
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse

@@ -53,7 +53,7 @@ class ResourceMeta(ModelMeta):
             if keyword in cls.__struct_fields__:
                 raise DefinitionError(
                     f"{name}.{keyword} cannot be a field: it is a class keyword, as in "
-                    f"`class {name}(Resource, {keyword}=...)`. For a wire field of that name, write `{keyword}_`"
+                    f"`class {name}(Resource, {keyword}=...)`. For a wire field, write `{keyword}_`"
                 )
             if keyword in given:
                 setattr(cls, keyword, given[keyword])
@@ -161,5 +161,6 @@ def require_kind(kind: object, where: str) -> None:
         raise DefinitionError(f"{where} needs a subclass of Resource, such as ConfigMap; it got {shown}")
     if not hasattr(kind, "api_version"):
         raise DefinitionError(
-            f'{kind.__name__} has no API version: write `class {kind.__name__}(Resource, api_version="group/v1")`'
+            f"{kind.__name__} has no API version: "
+            f'write `class {kind.__name__}(Resource, api_version="group/v1")`'
         )

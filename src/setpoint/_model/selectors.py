@@ -50,7 +50,9 @@ def as_selector(labels: Labels | None) -> LabelSelector | None:
     if isinstance(labels, Mapping):
         labels = LabelSelector(match_labels=labels)
     if not isinstance(labels, LabelSelector):
-        raise UsageError(f'labels= takes a mapping such as {{"app": "web"}} or a LabelSelector, not {labels!r}')
+        raise UsageError(
+            f'labels= takes a mapping such as {{"app": "web"}} or a LabelSelector, not {labels!r}'
+        )
     return labels if terms_of(labels) else None
 
 

@@ -68,9 +68,15 @@ def from_dict(kind: type[M], data: Mapping[str, Any], /) -> M:
     return decoder_for(kind)(encode(data))
 
 
-@cache
+_decoders: dict[type[Model], Callable[[bytes], Any]] = {}
+
+
 def decoder_for(kind: type[M]) -> Callable[[bytes], M]:
     """Turns JSON text into a `kind`. Made once per model."""
+    return _decoders.get(kind) or _decoders.setdefault(kind, _make_decoder(kind))
+
+
+def _make_decoder(kind: type[Model]) -> Callable[[bytes], Any]:
     direct: Callable[[bytes], Any]
     if issubclass(kind, Untyped):
         direct = lambda raw: kind(body=parse(raw))  # noqa: E731

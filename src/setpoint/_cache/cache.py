@@ -1,0 +1,118 @@
+"""An operator's stores, and the watches that feed them."""
+
+import asyncio
+import logging
+from contextlib import aclosing
+
+from setpoint._cache.store import Store
+from setpoint._client.api import Api
+from setpoint._client.entry import Entry, Key
+from setpoint._client.errors import ApiError, NoSuchKind, Unreachable
+from setpoint._client.listing import Selection, Snapshot
+from setpoint._client.watcher import follow
+from setpoint._model.resource import Resource, group_of
+
+log = logging.getLogger("setpoint")
+
+REFUSAL_SECONDS = 10.0  # rights that were granted along with the Deployment may take a moment to hold
+
+
+class Feed:
+    """Keeps one store current, and knows how well that is going."""
+
+    def __init__(self, api: Api, store: Store) -> None:
+        self.store = store
+        self.filled = asyncio.Event()
+        self.error: Exception | None = None
+        self.broken_since: float | None = None
+        self._api = api
+        self._refused_since: float | None = None
+
+    async def run(self) -> None:
+        """Runs for ever, unless the first list fails in a way that waiting will not mend."""
+        async with aclosing(follow(self._api, self.store.selection)) as steps:
+            async for step in steps:
+                if isinstance(step, Exception):
+                    self._failed(step)
+                elif isinstance(step, Snapshot):
+                    self.store.replace(step)
+                    self.filled.set()
+                else:
+                    self.store.observe(step)
+                    # A watch that opens and then meets the same bad line is not mended by opening.
+                    if self.error is not None and (step or isinstance(self.error, (ApiError, Unreachable))):
+                        log.info("watching %s", self.store.kind.kind)
+                        self.error = self.broken_since = None
+                del step  # a list would otherwise stay in memory until the next event
+
+    def _failed(self, error: Exception) -> None:
+        now, kind = self._api.environment.monotonic(), self.store.kind.kind
+        if not self.filled.is_set() and self._is_hopeless(error, now):
+            raise error
+        if self.broken_since is None:
+            self.broken_since = now
+        if str(error) != str(self.error):
+            if isinstance(error, NoSuchKind):
+                log.warning("waiting for %s: %s", kind, error)
+            elif (
+                isinstance(error, ApiError) and error.code == 429
+            ):  # routine while the server's cache warms up
+                log.debug("the server is not ready to watch %s: %s", kind, error)
+            elif self.filled.is_set() or self._refused_since is None:
+                log.warning("cannot watch %s, and will try again: %s", kind, error)
+        self.error = error
+
+    def _is_hopeless(self, error: Exception, now: float) -> bool:
+        if isinstance(error, Unreachable):
+            return not error.sent and not any(status for _, status in self._api.requests)
+        if not isinstance(error, ApiError) or error.code not in (400, 401, 403, 405):
+            self._refused_since = None
+            return False
+        if self._refused_since is None:
+            self._refused_since = now
+        return error.code != 403 or now - self._refused_since >= REFUSAL_SECONDS / 2
+
+
+class Cache:
+    def __init__(self, api: Api) -> None:
+        self.feeds: dict[tuple[object, ...], Feed] = {}
+        self._api = api
+        self._stores: dict[tuple[str, str], list[Store]] = {}
+        self._versions: dict[tuple[str, str], dict[str, type[Resource]]] = {}
+
+    def feed(self, selection: Selection) -> Feed:
+        """Models of one kind share a store, as do controllers."""
+        kind = selection.kind
+        name = (kind.api_version, kind.kind, *selection[1:])
+        if name not in self.feeds:
+            self.feeds[name] = feed = Feed(self._api, Store(selection))
+            self._stores.setdefault((kind.api_version, kind.kind), []).append(feed.store)
+            self._versions.setdefault((group_of(kind.api_version), kind.kind), {})[kind.api_version] = kind
+        return self.feeds[name]
+
+    def record(self, kind: type[Resource], entry: Entry, *, gone: bool = False) -> None:
+        """Puts an answer where every reader will see it (G6)."""
+        for store in self._stores[kind.api_version, kind.kind]:
+            if store.covers(entry.key):
+                if gone:
+                    store.bury(entry)
+                else:
+                    store.record(entry)
+
+    def other_versions(self, kind: type[Resource]) -> list[type[Resource]]:
+        """The kind's other cached API versions. Only the server can convert an answer for them."""
+        versions = self._versions[group_of(kind.api_version), kind.kind]
+        return [other for version, other in versions.items() if version != kind.api_version]
+
+    async def refresh(self, kind: type[Resource], key: Key) -> Entry | None:
+        """Asks the server for one object, and brings the stores up to that."""
+        stores = self._stores[kind.api_version, kind.kind]
+        # "Not found" speaks only of what was there before we asked.
+        known = [store.entries[key] for store in stores if key in store.entries]
+        entry = await self._api.fetch(kind, key)
+        if entry is not None:
+            self.record(kind, entry)
+        else:
+            for held in known:
+                self.record(kind, held, gone=True)
+        return entry

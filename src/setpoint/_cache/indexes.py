@@ -1,0 +1,107 @@
+"""Files objects and list queries under the same values, so that an event meets only its own queries."""
+
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from setpoint._cache.functions import Function
+from setpoint._cache.topics import Change
+from setpoint._client.entry import Entry, Key
+from setpoint._model.resource import Resource
+from setpoint._model.selectors import Term
+
+if TYPE_CHECKING:
+    from setpoint._cache.lists import ListQuery
+
+Bucket = tuple[Hashable, ...]
+
+BROKEN = object()
+"""The value of an object that cannot be indexed. Every query looks there too, so it is never missed (G9)."""
+
+
+class Plan(NamedTuple):
+    """What an index goes by."""
+
+    by_namespace: bool
+    label_keys: tuple[str, ...]
+    function: Hashable
+
+
+def plan_for(
+    namespace: str | None, terms: tuple[Term, ...], function: Hashable, value: Hashable
+) -> tuple[Plan, tuple[Bucket, ...]]:
+    """The index that serves a query, and the buckets in it that can hold a match."""
+    named = [(key, values) for key, operator, values in terms if operator == "In"]
+    chosen = [(key, values) for key, values in named if len(values) == 1] or named[:1]
+    buckets: list[Bucket] = [(namespace,) if namespace else ()]
+    for _, values in chosen:
+        buckets = [(*bucket, each) for bucket in buckets for each in sorted(values)]
+    if function is not None:
+        buckets = [(*bucket, each) for bucket in buckets for each in (value, BROKEN)]
+    return Plan(bool(namespace), tuple(key for key, _ in chosen), function), tuple(buckets)
+
+
+class Index:
+    def __init__(
+        self, plan: Plan, kind: type[Resource], function: Function | None, entries: Iterable[Entry]
+    ) -> None:
+        self.queries: dict[Bucket, dict[ListQuery, None]] = {}
+        self.broken: dict[Key, None] = {}
+        self._plan, self._kind, self._function = plan, kind, function
+        self._members: dict[Bucket, dict[Key, None]] = {}
+        self._filed: dict[Key, tuple[Bucket, ...]] = {}
+        for entry in entries:
+            self._file(entry.key, entry)
+
+    def members(self, buckets: Iterable[Bucket]) -> Iterable[Key]:
+        return (key for bucket in buckets for key in self._members.get(bucket, ()))
+
+    def values_of(self, entry: Entry) -> tuple[Hashable, ...]:
+        assert self._function is not None
+        found: Any = self._function(entry.model(self._kind))
+        if found is None:
+            return ()
+        return (found,) if isinstance(found, (str, int)) else tuple(dict.fromkeys(found))
+
+    def changed(self, change: Change) -> None:
+        key = change.entry.key
+        before = self._filed.get(key, ())
+        concerned: dict[ListQuery, bool] = {}
+        for inside, buckets in ((False, before), (True, self._file(key, change.new))):
+            for bucket in buckets:
+                for query in self.queries.get(bucket, ()):
+                    concerned[query] = inside
+        for query, inside in concerned.items():
+            query.changed(change, inside)
+
+    def _file(self, key: Key, entry: Entry | None) -> tuple[Bucket, ...]:
+        self.broken.pop(key, None)
+        before, after = self._filed.get(key, ()), () if entry is None else self._buckets_of(entry)
+        if before != after:
+            for bucket in before:
+                del self._members[bucket][key]
+                if not self._members[bucket]:
+                    del self._members[bucket]
+            for bucket in after:
+                self._members.setdefault(bucket, {})[key] = None
+            if after:
+                self._filed[key] = after
+            else:
+                del self._filed[key]
+        return after
+
+    def _buckets_of(self, entry: Entry) -> tuple[Bucket, ...]:
+        bucket: Bucket = (entry.key[0],) if self._plan.by_namespace else ()
+        if self._plan.label_keys:
+            labels = entry.labels()
+            bucket += tuple(labels.get(key) for key in self._plan.label_keys)
+            if None in bucket:
+                return ()
+        if self._function is None:
+            return (bucket,)
+        try:
+            return tuple([(*bucket, value) for value in self.values_of(entry)])
+        except KeyboardInterrupt:
+            raise
+        except BaseException:
+            self.broken[entry.key] = None
+            return ((*bucket, BROKEN),)

@@ -1,0 +1,78 @@
+"""Which part of an object a subscriber cares about, judged on the stored JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from setpoint._client.entry import Entry
+from setpoint._model.diff import same
+from setpoint._model.wire import parse
+
+Path = tuple[str, ...]
+
+
+class Lens(msgspec.Struct, frozen=True, gc=False):
+    """The whole object. Every lens also sees it come, go, or be made again."""
+
+    def differs(self, old: Entry | None, new: Entry | None) -> bool:
+        if old is None or new is None:
+            return old is not new
+        return old.uid != new.uid or self.edited(old, new)
+
+    def edited(self, old: Entry, new: Entry) -> bool:
+        return True
+
+    def describe(self) -> str:
+        return "any change"
+
+
+class Existence(Lens, frozen=True):
+    def edited(self, old: Entry, new: Entry) -> bool:
+        return False
+
+    def describe(self) -> str:
+        return "whether it exists"
+
+
+class Finalizer(Lens, frozen=True):
+    name: str
+
+    def edited(self, old: Entry, new: Entry) -> bool:
+        return (self.name in old.finalizers()) != (self.name in new.finalizers())
+
+    def describe(self) -> str:
+        return f"the finalizer {self.name}"
+
+
+class Fields(Lens, frozen=True):
+    paths: tuple[Path, ...]
+
+    def edited(self, old: Entry, new: Entry) -> bool:
+        return not self.agree(parse(old.raw), parse(new.raw))
+
+    def agree(self, one: Any, other: Any) -> bool:
+        return all(same(_at(one, path), _at(other, path)) for path in self.paths)
+
+    def describe(self) -> str:
+        return ", ".join(".".join(path) for path in self.paths) or "whether it exists"
+
+
+WHOLE, EXISTENCE, STATUS = Lens(), Existence(), Fields((("status",),))
+
+
+def leaves(data: dict[str, Any], above: Path = ()) -> Iterator[Path]:
+    """The paths that a body names. A list is one leaf."""
+    for key, value in data.items():
+        if isinstance(value, dict) and value:
+            yield from leaves(value, (*above, key))
+        else:
+            yield (*above, key)
+
+
+def _at(data: Any, path: Path) -> Any:
+    for key in path:
+        if not isinstance(data, dict):
+            return None
+        data = data.get(key)
+    return data

@@ -1,0 +1,213 @@
+"""Subscriptions to a list. Its result is kept up to date one object at a time."""
+
+import copy
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from setpoint._cache.functions import Function, can_be_shared, captures_values, identity, pin
+from setpoint._cache.indexes import Index, Plan, plan_for
+from setpoint._cache.objects import UNKNOWN, name_of
+from setpoint._cache.topics import Cause, Change, Topic
+from setpoint._client.entry import Entry, Key
+from setpoint._model.diff import same
+from setpoint._model.errors import UsageError
+from setpoint._model.resource import Resource
+from setpoint._model.selectors import LabelSelector, satisfies, terms_of
+
+if TYPE_CHECKING:
+    from setpoint._cache.store import Store
+
+_IDLE_QUERIES, _IDLE_INDEXES = 32, 16
+_ABSENT: Any = object()
+
+
+class Question(NamedTuple):
+    """The arguments of a list, in a form that is equal whenever they mean the same."""
+
+    kind: type[Resource]
+    namespace: str | None
+    labels: LabelSelector | None
+    indexer: Hashable
+    value: Hashable
+    view: Hashable
+
+
+class Lists:
+    """All the list queries on one store."""
+
+    def __init__(self, store: "Store") -> None:
+        self.store = store
+        self.indexes: dict[Plan, Index] = {}
+        self.queries: dict[Question, ListQuery] = {}
+        self._idle: dict[ListQuery, None] = {}  # with no readers; kept a while for `track=False`
+
+    def query(self, question: Question, index: Function | None, view: Function | None) -> "ListQuery":
+        query = self.queries.get(question)
+        if query is None:
+            query = self.queries[question] = ListQuery(self, question, index, pin(view))
+        return query
+
+    def index(self, plan: Plan, kind: type[Resource], function: Function | None) -> Index:
+        if plan not in self.indexes:
+            if captures_values(function):
+                raise UsageError(
+                    "an index function must capture nothing; have it return the object's values, "
+                    "and pass the one that you want as index=(function, value)"
+                )
+            for unused in [each for each, index in self.indexes.items() if not index.queries][
+                :-_IDLE_INDEXES
+            ]:
+                del self.indexes[unused]
+            self.indexes[plan] = Index(plan, kind, pin(function), self.store.entries.values())
+        return self.indexes[plan]
+
+    def rest(self, query: "ListQuery") -> None:
+        self._idle.pop(query, None)
+        self._idle[query] = None
+        if len(self._idle) > _IDLE_QUERIES:
+            oldest = next(iter(self._idle))
+            del self._idle[oldest]
+            if not oldest.topics:
+                del self.queries[oldest.question]
+                oldest.unfile()
+
+
+class ListQuery:
+    def __init__(
+        self, lists: Lists, question: Question, index: Function | None, view: Function | None
+    ) -> None:
+        self.lists, self.question, self.view = lists, question, view
+        self.topics: dict[Hashable, ListTopic] = {}  # one for each `keep`
+        self._terms = terms_of(question.labels) if question.labels else ()
+        function = None if index is None else (question.kind, question.indexer)
+        plan, self._buckets = plan_for(question.namespace, self._terms, function, question.value)
+        self._index = lists.index(plan, question.kind, index)
+        self._values: dict[Key, Any] = {}
+        self._sorted: tuple[Any, ...] | None = None
+        self._shared = True
+        entries = lists.store.entries
+        # Members whose value is not known: not asked for yet, or it raised.
+        self._unknown = dict.fromkeys(k for k in self._index.members(self._buckets) if self._fits(entries[k]))
+        for bucket in self._buckets:
+            self._index.queries.setdefault(bucket, {})[self] = None
+
+    def unfile(self) -> None:
+        for bucket in self._buckets:
+            del self._index.queries[bucket][self]
+            if not self._index.queries[bucket]:
+                del self._index.queries[bucket]
+
+    def topic(self, keep: Function | None) -> "ListTopic":
+        name = identity(keep)
+        if name not in self.topics:
+            self.topics[name] = ListTopic(self, name, pin(keep))
+        return self.topics[name]
+
+    def items(self) -> dict[Key, Any]:
+        """Raises if a member cannot be read."""
+        failure: BaseException | None = None
+        for key in sorted(self._unknown):
+            try:
+                self._values[key] = self._evaluate(self.lists.store.entries[key])
+                del self._unknown[key]
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                failure = failure or error
+        if failure is not None:
+            raise failure
+        return self._values
+
+    def values(self, keep: Function | None) -> tuple[Any, ...]:
+        if self._sorted is None:
+            items = self.items()
+            self._sorted = tuple([items[key] for key in sorted(items)])
+        return self._sorted if keep is None else tuple(filter(keep, self._sorted))
+
+    def hand_out(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return values if self._shared else copy.deepcopy(values)
+
+    def changed(self, change: Change, in_bucket: bool) -> None:
+        key, new = change.entry.key, change.new
+        before = self._values.pop(key, _ABSENT)
+        if key in self._unknown:
+            del self._unknown[key]
+            before = UNKNOWN
+        after = _ABSENT
+        if in_bucket and new is not None and self._fits(new):
+            after = UNKNOWN
+            if self.topics:  # otherwise it can wait for the next read
+                try:
+                    after = self._values[key] = self._evaluate(new)
+                    if self.view is not None and same(before, after):
+                        return
+                except KeyboardInterrupt:
+                    raise
+                except BaseException:
+                    after = UNKNOWN
+            if after is UNKNOWN:
+                self._values.pop(key, None)
+                self._unknown[key] = None
+        elif before is _ABSENT:
+            return
+        self._sorted = None
+        for topic in self.topics.values():
+            topic.changed(change, before, after)
+
+    def _fits(self, entry: Entry) -> bool:
+        return not self._terms or satisfies(entry.labels(), self._terms)
+
+    def _evaluate(self, entry: Entry) -> Any:
+        if entry.key in self._index.broken:
+            self._index.values_of(entry)  # to raise what broke it
+        value = entry.model(self.question.kind)
+        if self.view is not None:
+            value = self.view(value)
+            self._shared = can_be_shared(value) and self._shared
+        return value
+
+
+class ListTopic(Topic):
+    __slots__ = ("_keep", "_name", "_result", "query")
+
+    def __init__(self, query: ListQuery, name: Hashable, keep: Function | None) -> None:
+        self._readers = None
+        self.query, self._name, self._keep = query, name, keep
+        self._result: tuple[Any, ...] | None = None
+
+    def read(self) -> tuple[Any, ...]:
+        if self._result is None:
+            self._result = self.query.values(self._keep)
+        return self.query.hand_out(self._result)
+
+    def changed(self, change: Change, before: Any, after: Any) -> None:
+        if self._shows(after) or self._shows(before):
+            self._result = None
+            seen = (None if before is _ABSENT else before, None if after is _ABSENT else after)
+            self.wake(Cause(change, self, seen if self.query.view else None))
+
+    def _shows(self, value: Any) -> bool:
+        if value is _ABSENT:
+            return False
+        try:
+            return self._keep is None or value is UNKNOWN or bool(self._keep(value))
+        except KeyboardInterrupt:
+            raise
+        except BaseException:
+            return True
+
+    def close(self) -> None:
+        del self.query.topics[self._name]
+        if not self.query.topics:
+            self.query.lists.rest(self.query)
+
+    def describe(self) -> str:
+        question, view = self.query.question, self.query.view
+        parts = [
+            f"every {question.kind.kind}",
+            question.namespace and f"in {question.namespace}",
+            question.labels and f"with {question.labels}",
+            question.indexer is not None and f"indexed under {question.value!r}",
+            view and f"(through {name_of(view)})",
+        ]
+        return " ".join(part for part in parts if isinstance(part, str))
