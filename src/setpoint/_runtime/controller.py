@@ -1,0 +1,236 @@
+"""One running controller: its keys, its workers, and what follows from each outcome of a pass."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from setpoint._cache.topics import Cause, Change
+from setpoint._client.client import Client
+from setpoint._client.entry import Entry, Key
+from setpoint._client.errors import Conflict, NotFound
+from setpoint._model.diff import same
+from setpoint._model.errors import SetpointError
+from setpoint._runtime.access import Access
+from setpoint._runtime.declaration import Declaration
+from setpoint._runtime.explain import cause_text
+from setpoint._runtime.journal import Record
+from setpoint._runtime.keys import KeyState, note
+from setpoint._runtime.logs import KeyLogger
+from setpoint._runtime.managed_fields import Applied
+from setpoint._runtime.outcomes import Pending
+from setpoint._runtime.passes import Pass
+from setpoint._runtime.queue import Descending, Queue
+from setpoint._runtime.reconcile import reconcile
+from setpoint._runtime.stats import Stats
+
+if TYPE_CHECKING:
+    from setpoint._runtime.runtime import Runtime
+
+_QUIET_CONFLICTS = 10
+Ending = tuple[str, str, float | None]
+"""Outcome, reason, and the seconds until a timer should wake the key."""
+
+
+class Controller:
+    def __init__(self, runtime: "Runtime", declaration: Declaration) -> None:
+        self.runtime, self.declaration, self.name = runtime, declaration, declaration.name
+        self.access = Access(declaration, runtime.cache)
+        self.store = self.access.feeds[0].store if declaration.own else None
+        self.finalizes = declaration.finalize is not None
+        self.applied = Applied(declaration.manager)
+        self.client = Client._over(runtime.writer, self.access.permit)
+        self.logger = logging.getLogger(f"setpoint.{declaration.manager}")
+        self.keys: dict[Key, KeyState] = {}  # only ever of its own kind (G1)
+        self.queue: Queue[KeyState] = Queue()
+        self.active: dict[KeyState, float] = {}  # in a pass, since when
+        self.stats = Stats()
+        self.started = self._stopping = False
+        self._clock = runtime.api.environment.monotonic
+
+    async def run(self) -> None:
+        """Returns after `stop`, when the passes under way have ended."""
+        for feed in self.access.feeds:
+            await feed.filled.wait()  # an empty cache would pass for an empty cluster (G2)
+        self.started = True
+        if self.store is None:
+            self._admit(("", ""), "the operator started")
+        else:
+            for entry in sorted(self.store.entries.values(), key=lambda entry: entry.version):
+                self._admit(entry.key, "the operator started", backlog=True)
+            self.store.listeners.append(self._changed)
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(self.declaration.workers):
+                    workers.create_task(self._work(), name=self.declaration.manager)
+        finally:
+            for state in self.keys.values():
+                state.stop_timer()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.queue.release_workers()
+
+    def enqueue(self, state: KeyState, cause: Cause | str, *, backlog: bool = False) -> None:
+        if state.causes is None:
+            state.causes, state.queued_at = [cause], self._clock()
+            self.stats.adds += 1
+        else:
+            note(state.causes, cause)
+        self.queue.add(state, self.declaration.priority and self._rank(state), backlog=backlog)
+
+    def _admit(self, key: Key, cause: str, *, backlog: bool = False) -> None:
+        self.keys[key] = state = KeyState(self, key)
+        self.enqueue(state, cause, backlog=backlog)
+
+    def _forget(self, state: KeyState) -> None:
+        del self.keys[state.key]
+        self.queue.discard(state)
+        state.stop_timer()
+        state.keep_only({})
+        self.runtime.journal.forget(state)
+
+    def _changed(self, change: Change) -> None:
+        old, new = change.old, change.new
+        state = self.keys.get(change.entry.key)
+        if old is not None and new is not None and old.uid == new.uid:
+            assert state is not None
+            if cause := self._cause_in(change, old, new):
+                state.wake(cause)
+            elif self.declaration.priority and state in self.queue:
+                self.queue.add(state, self._rank(state))
+        elif state is not None and state.running is not None:
+            state.wake(Cause(change))  # even a namesake waits for the pass to end (G1)
+        else:
+            if state is not None:
+                self._forget(state)
+            if new is not None:
+                self._admit(new.key, "it was created")
+
+    def _cause_in(self, change: Change, old: Entry, new: Entry) -> Cause | None:
+        own, wake_on = self.declaration.own, self.declaration.wake_on
+        if own is None or wake_on is None or new.deleting != old.deleting:
+            return Cause(change)
+        try:
+            seen = wake_on(old.model(own._selection.kind)), wake_on(new.model(own._selection.kind))
+            return None if same(*seen) else Cause(change, None, seen)
+        except (Exception, Pending):
+            return Cause(change)
+
+    def _rank(self, state: KeyState) -> Descending:
+        own, priority = self.declaration.own, self.declaration.priority
+        assert own is not None and priority is not None and self.store is not None
+        try:
+            return Descending(priority(self.store.entries[state.key].model(own._selection.kind)))
+        except (Exception, Pending) as error:
+            KeyLogger(state).debug("priority= raised %r, so this goes last", error)
+            return Descending(None)
+
+    async def _work(self) -> None:
+        while not self._stopping:
+            state = self.queue.pop()
+            if state is None:
+                await self.queue.arrival()
+            elif not await self._pass(state):
+                await asyncio.sleep(0)  # it never waited, and the watches need their turn
+
+    async def _pass(self, state: KeyState) -> bool:
+        causes, state.causes = tuple(state.causes or ()), None
+        state.stop_timer()
+        run = state.running = Pass(state)
+        began = self.active[state] = self._clock()
+        self.stats.wait_seconds.observe(began - state.queued_at)
+        if self.logger.isEnabledFor(logging.DEBUG):
+            KeyLogger(state).debug("runs because %s", ", and ".join(map(cause_text, causes)))
+        try:
+            requeue = await reconcile(run)
+            ending: Ending = (
+                ("requeue", f"after {requeue.after:g} s", requeue.after) if requeue else ("done", "", None)
+            )
+        except BaseException as error:
+            worker = asyncio.current_task()
+            if isinstance(error, (KeyboardInterrupt, GeneratorExit)) or (worker and worker.cancelling()):
+                run.ended = True
+                raise
+            ending = self._judge(run, error)
+        await run.drain()
+        seconds = self._clock() - began
+        del self.active[state]
+        self.stats.outcomes[ending[0]] += 1
+        self.stats.pass_seconds.observe(seconds)
+        started = self.runtime.api.environment.wall() - seconds
+        self.runtime.journal.add(state, Record(started, seconds, causes, tuple(run.writes), *ending[:2]))
+        self._conclude(run, ending)
+        return run.sent
+
+    def _judge(self, run: Pass, raised: BaseException) -> Ending:
+        state, log = run.state, KeyLogger(run.state)
+        errors = list(_leaves(raised))
+        waits = [error for error in errors if isinstance(error, Pending)]
+        if len(waits) == len(errors):
+            why = str(waits[0].why)
+            if state.trouble != ("pending", why):
+                log.info("pending: %s", why)
+            return "pending", why, min((each.after for each in waits if each.after is not None), default=None)
+        first, longest = self.declaration.backoff
+        delay = min(first * 2 ** min(state.failures, 64), longest)
+        state.failures += 1
+        # Losing a race, or the object itself, is no fault of the function's.
+        harmless = (Pending, Conflict, NotFound) if self._has_gone(run) else (Pending, Conflict)
+        error = next((error for error in errors if not isinstance(error, harmless)), None)
+        if error is None:
+            why = str(next(error for error in errors if not isinstance(error, Pending)))
+            log.log(
+                logging.WARNING if state.failures == _QUIET_CONFLICTS else logging.DEBUG, "conflict: %s", why
+            )
+            return "conflict", why, delay if state.failures >= _QUIET_CONFLICTS else min(delay, 0.05)
+        why = f"{type(error).__name__}: {error}"
+        log.error(
+            "failed, will retry in %.3g s: %s", delay, why, exc_info=not isinstance(error, SetpointError)
+        )
+        return "error", why, delay
+
+    def _has_gone(self, run: Pass) -> bool:
+        if self.store is None:
+            return False
+        entry = self.store.entries.get(run.state.key)
+        return entry is None or (run.uid is not None and entry.uid != run.uid)
+
+    def _conclude(self, run: Pass, ending: Ending) -> None:
+        state, (outcome, reason, delay) = run.state, ending
+        failed = outcome in ("error", "conflict")
+        # A failed pass may not have come to all its reads, so the old subscriptions stay.
+        state.keep_only({**dict.fromkeys(state.topics), **run.topics} if failed else run.topics)
+        state.running = None
+        state.trouble = (outcome, reason) if failed or outcome == "pending" else None
+        if not failed:
+            state.failures = 0
+        if self.store is not None:
+            entry = self.store.entries.get(state.key)
+            if entry is not None and not self.store.is_read:
+                entry.decoded = None
+            if self._has_gone(run):
+                self._forget(state)
+                if entry is not None:
+                    self._admit(entry.key, "it was created again")
+                return
+        if failed and run.missed:
+            note(run.causes, "something that an earlier pass read changed")
+        for cause in run.causes:
+            self.enqueue(state, cause)
+        if delay is not None and not run.causes:
+            self.stats.retries += failed
+            self.stats.timers += outcome == "pending"
+            cause = "the last pass failed" if failed else "its timer ran out"
+            if delay <= 0:
+                self.enqueue(state, cause)
+            else:
+                state.timer = asyncio.get_running_loop().call_later(delay, state.wake, cause)
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from _leaves(each)
+    else:
+        yield error
