@@ -1,0 +1,26 @@
+"""Testing operators, on a real API server or in a simulation."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = ["LocalCluster", "Running", "eventually", "install_crds", "running"]
+
+if TYPE_CHECKING:
+    from setpoint.testing._cluster import LocalCluster
+    from setpoint.testing._crds import install_crds
+    from setpoint.testing._eventually import eventually
+    from setpoint.testing._running import Running, running
+else:
+    # Loaded on first use: pytest imports this package, for its plugin, in every project that has setpoint.
+    _HOMES = {
+        "LocalCluster": "_cluster",
+        "Running": "_running",
+        "eventually": "_eventually",
+        "install_crds": "_crds",
+        "running": "_running",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'setpoint.testing' has no attribute {name!r}")
+        return getattr(import_module(f"setpoint.testing.{_HOMES[name]}"), name)

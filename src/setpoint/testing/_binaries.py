@@ -48,7 +48,7 @@ def _install(program: str) -> None:
         import rattler
     except ImportError:
         raise ClusterError(
-            f"{program} was not found; install setpoint with its `cluster` extra, which fetches it, or {_BY_HAND}"
+            f"{program} was not found; install setpoint's `cluster` extra, which fetches it, or {_BY_HAND}"
         ) from None
     prefix = _prefix()
 
@@ -62,7 +62,10 @@ def _install(program: str) -> None:
         with open(prefix.parent / "install.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # parallel test workers all arrive here at once
             if not (prefix / "complete").exists():
-                print(f"Installing Kubernetes {KUBERNETES} from conda-forge into {prefix}, once.", file=sys.stderr)
+                print(
+                    f"Installing Kubernetes {KUBERNETES} from conda-forge into {prefix}, once.",
+                    file=sys.stderr,
+                )
                 with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop
                     thread.submit(asyncio.run, fetch()).result()
                 (prefix / "complete").touch()

@@ -75,7 +75,9 @@ class LocalCluster:
         try:
             from setpoint.testing._certificates import Authority, write_key
         except ImportError:
-            raise ClusterError("a local cluster needs cryptography; install setpoint's `cluster` extra") from None
+            raise ClusterError(
+                "a local cluster needs cryptography; install setpoint's `cluster` extra"
+            ) from None
         self._authority = Authority(self._folder)
         self._serving = self._authority.issue("apiserver", "kube-apiserver")
         self._admin = self._authority.issue("admin", "admin", ("system:masters",))
@@ -110,8 +112,8 @@ class LocalCluster:
     def _start_etcd(self, peer_port: int) -> None:
         clients, peers = f"https://127.0.0.1:{self._etcd_port}", f"https://127.0.0.1:{peer_port}"
         certificate, key = self._etcd_identity
-        tls = (f"cert-file={certificate}", f"key-file={key}", "client-cert-auth")
-        tls += (f"trusted-ca-file={self._etcd_authority.certificate}",)
+        tls = [f"cert-file={certificate}", f"key-file={key}", "client-cert-auth"]
+        tls.append(f"trusted-ca-file={self._etcd_authority.certificate}")
         self._spawn(
             "etcd",
             f"--data-dir={self._folder}/etcd-{peer_port}",
@@ -154,14 +156,18 @@ class LocalCluster:
             if ended or time.monotonic() > deadline:
                 name = ended[0] if ended else "kube-apiserver"
                 lines = (self._folder / f"{name}.log").read_text(errors="replace").splitlines()
-                raise ClusterError(f"{self._programs[name]} did not start. It said:\n" + "\n".join(lines[-8:]))
+                raise ClusterError(
+                    f"{self._programs[name]} did not start. It said:\n" + "\n".join(lines[-8:])
+                )
             time.sleep(0.1)
 
     def _answers(self, path: str) -> bool:
         tls = ssl.create_default_context(cafile=self._authority.certificate)
         tls.load_cert_chain(*self._admin)
         try:
-            with closing(http.client.HTTPSConnection("127.0.0.1", self._port, timeout=2, context=tls)) as server:
+            with closing(
+                http.client.HTTPSConnection("127.0.0.1", self._port, timeout=2, context=tls)
+            ) as server:
                 server.request("GET", path)
                 return server.getresponse().status == 200
         except (OSError, http.client.HTTPException):
@@ -185,7 +191,9 @@ class LocalCluster:
             "current-context": "local",
             "contexts": [{"name": "local", "context": {"cluster": "local", "user": file}}],
             "clusters": [{"name": "local", "cluster": cluster}],
-            "users": [{"name": file, "user": {"client-certificate-data": certificate, "client-key-data": key}}],
+            "users": [
+                {"name": file, "user": {"client-certificate-data": certificate, "client-key-data": key}}
+            ],
         }
         return write_private(self._folder / f"{file}.kubeconfig", json.dumps(config, indent=2).encode())
 
@@ -201,7 +209,9 @@ class LocalCluster:
                     start_new_session=True,
                 )
             except OSError as error:
-                raise ClusterError(f"cannot run {self._programs[name]}: {error.strerror}; replace it") from None
+                raise ClusterError(
+                    f"cannot run {self._programs[name]}: {error.strerror}; replace it"
+                ) from None
         self._processes[name] = process
         self._tell_reaper(f"+{process.pid}")
 

@@ -1,0 +1,110 @@
+"""An operator that runs for the length of a block."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from setpoint._client.client import Client
+from setpoint._client.errors import ApiError, Unreachable
+from setpoint._client.listing import take_snapshot
+from setpoint._model.errors import UsageError
+from setpoint._runtime.controller import Controller
+from setpoint._runtime.operator import Operator
+from setpoint._runtime.runtime import Runtime
+
+_current: list["Running"] = []
+
+
+class Running:
+    """What `running` gives: a way to wait for the operator, and to count its work."""
+
+    def __init__(self, operator: Operator, client: Client) -> None:
+        self._runtime = Runtime(operator.name, operator._declarations, client._api)
+        self._task = asyncio.create_task(self._runtime.run())
+
+    def passes(self, *, controller: str | None = None) -> int:
+        """How many passes have ended so far, in all or of one controller."""
+        return sum(each.stats.outcomes.total() for each in self._controllers(controller))
+
+    def writes(self, *, controller: str | None = None) -> int:
+        """How many writes the server has taken so far. Events and `ctx.client` are left out."""
+        return sum(each.stats.writes["sent"] for each in self._controllers(controller))
+
+    def errors(self, *, controller: str | None = None) -> int:
+        """How many passes have failed so far. Conflicts are not failures."""
+        return sum(each.stats.outcomes["error"] for each in self._controllers(controller))
+
+    async def settled(self, *, timeout: float = 30.0) -> None:
+        """Waits until the operator has seen all that is stored, and nothing is running, queued or failing.
+
+        It does not wait for the timers of `Requeue` and `Pending`.
+        """
+        __tracebackhide__ = True
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout
+        while True:
+            if self._task.done():
+                self._task.result()
+            passes = self.passes()
+            if self._is_quiet() and await self._is_current() and self._is_quiet() and passes == self.passes():
+                return
+            if loop.time() >= deadline:
+                heading = f"{self._runtime.name} did not settle within {timeout:g} s, after {passes} passes"
+                raise AssertionError("\n  ".join([heading, *self._troubles()]))
+            await asyncio.sleep(0.01)
+
+    def _controllers(self, name: str | None) -> list[Controller]:
+        found = [each for each in self._runtime.controllers if name in (None, each.name)]
+        if not found:
+            names = ", ".join(each.name for each in self._runtime.controllers)
+            raise UsageError(f"{self._runtime.name} has no controller {name}; it has {names}")
+        return found
+
+    def _is_quiet(self) -> bool:
+        runtime = self._runtime
+        keys = (state for each in runtime.controllers for state in each.keys.values())
+        return runtime.idle and runtime.events.idle.is_set() and not any(state.failures for state in keys)
+
+    async def _is_current(self) -> bool:
+        for feed in self._runtime.cache.feeds.values():
+            try:
+                stored = await take_snapshot(self._runtime.api, feed.store.selection)
+            except (ApiError, Unreachable):
+                return False
+            held = {key: entry.version for key, entry in feed.store.entries.items()}
+            if held != {entry.key: entry.version for entry in stored.entries}:
+                return False
+        return True
+
+    def _troubles(self) -> list[str]:
+        runtime = self._runtime
+        if self._task.done() and not self._task.cancelled():
+            return [f"{runtime.name} has stopped: {self._task.exception()}"]
+        lines = [
+            f"{f.store.kind.kind} is not being watched: {f.error}"
+            for f in runtime.cache.feeds.values()
+            if f.error
+        ]
+        for each in runtime.controllers:
+            lines += [f"{state}: {': '.join(state.trouble)}" for state in each.keys.values() if state.trouble]
+            lines += [f"{state}: in a pass" for state in each.active]
+        return lines[:20]
+
+
+def troubles_now() -> list[str]:
+    return [line for run in _current for line in run._troubles()]
+
+
+@asynccontextmanager
+async def running(operator: Operator, client: Client) -> AsyncIterator[Running]:
+    """Runs the operator in this process until the block ends. Entering again is a restart."""
+    run = Running(operator, client)
+    _current.append(run)
+    try:
+        yield run
+    finally:
+        _current.remove(run)
+        run._task.cancel()
+        await asyncio.wait([run._task])
+        with suppress(asyncio.CancelledError):
+            run._task.result()
