@@ -28,6 +28,15 @@ class Feed:
         self._api = api
         self._refused_since: float | None = None
 
+    @property
+    def scope(self) -> str:
+        _, namespace, name, labels = self.store.selection
+        limits = {"namespace": namespace, "name": name, "labels": labels}
+        return " ".join(f"{limit}={value}" for limit, value in limits.items() if value is not None)
+
+    def __str__(self) -> str:
+        return self.store.kind.kind + (f" ({self.scope})" if self.scope else "")
+
     async def run(self) -> None:
         """Runs for ever, unless the first list fails in a way that waiting will not mend."""
         async with aclosing(follow(self._api, self.store.selection)) as steps:

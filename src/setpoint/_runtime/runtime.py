@@ -44,6 +44,7 @@ class Runtime:
         self.journal = Journal()
         self.events = Events(api.branch(fence), name)
         self.controllers = [Controller(self, declaration) for declaration in declarations]
+        self.leading = False
         self._tasks: list[asyncio.Task[None]] = []
         self._working: list[asyncio.Task[None]] = []
         self._failure: asyncio.Future[None] | None = None
@@ -82,6 +83,7 @@ class Runtime:
         if self.leadership is not None:
             await self.leadership.acquire()
             self._start(self.leadership.hold())
+        self.leading = True
         self._working = [self._start(controller.run()) for controller in self.controllers]
         for feed in self.cache.feeds.values():
             await feed.filled.wait()
