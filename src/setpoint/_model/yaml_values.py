@@ -1,0 +1,180 @@
+"""YAML as kubectl reads it, built from the parser's events so that limits hold while it is read.
+
+PyYAML's own loader differs from Go's: it reads `1:30` as 90 and `1e3` as text, makes date objects, fails
+on `=`, and lets a repeated key win silently.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from setpoint._model.errors import UsageError
+
+MAX_ALIASED_BYTES = 4 << 20
+
+_TAG = "tag:yaml.org,2002:"
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), True),
+    **dict.fromkeys(("n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"), False),
+}
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(0[0-7]*)|[1-9][0-9]*)")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000"
+
+
+class NotYaml(UsageError):
+    """The parser gave up at this line of this document."""
+
+    def __init__(self, name: str, document: int, line: int, problem: str) -> None:
+        super().__init__(f"{name}, document {document}, line {line}: this is not YAML: {problem}")
+        self.document, self.line = document, line
+
+
+class _Refused(Exception):
+    """YAML that parses, but stands for no JSON."""
+
+    def __init__(self, event: Any, problem: str) -> None:
+        super().__init__(f"line {event.start_mark.line + 1}: {problem}")
+
+
+def yaml_values(text: str, name: str, max_depth: int) -> list[Any]:
+    """The value of each document. `name` is the file's, for messages."""
+    values: list[Any] = []
+    builder = _Builder(text, max_depth)
+    try:
+        for value in builder.documents():
+            values.append(value)
+    except _Refused as error:
+        raise UsageError(f"{name}, document {len(values) + 1}, {error}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        problem = str(error.problem)
+        if "nesting depth" in problem:  # the parser looks ahead, and can meet its own limit before ours
+            problem = f"it is nested deeper than the limit of {max_depth} levels"
+        elif error.context and error.context_mark:
+            problem += f", {error.context} from line {error.context_mark.line + 1}"
+        if re.match(r" *\t", "".join(text.split("\n", line + 1)[line : line + 1])):
+            problem += "; indent with spaces, not tabs"
+        raise NotYaml(name, len(values) + 1, line + 1, problem) from None
+    except yaml.reader.ReaderError as error:
+        character = chr(error.character)
+        line = text.count("\n", 0, text.find(character)) + 1
+        raise UsageError(
+            f"{name}, line {line}: YAML cannot hold the character {character!a}; remove it"
+        ) from None
+    return values
+
+
+def _plain(text: str) -> Any:
+    """What an unquoted scalar means."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "+-.0123456789" or len(text) > 100:
+        return text
+    digits = text.replace("_", "")
+    if integer := _INTEGER.fullmatch(digits):
+        return int(digits, 8 if integer[2] else 0)
+    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return math.nan if _NOT_FINITE.fullmatch(text) else text
+
+
+def _scalar(event: Any) -> Any:
+    tag = event.tag and event.tag.removeprefix(_TAG)
+    if tag in ("!", "str", "timestamp", "binary") or (tag is None and event.style):
+        return event.value
+    if tag not in (None, "int", "float", "bool", "null"):
+        raise _Refused(
+            event, f"the tag {event.tag} means nothing to Kubernetes; remove it or quote the value"
+        )
+    value = _plain(event.value)
+    if value is math.nan:
+        raise _Refused(event, f"{event.value} is not a number that JSON can hold; quote it if it is text")
+    return value
+
+
+class _Builder:
+    def __init__(self, text: str, max_depth: int) -> None:
+        self._text, self._max_depth = text, max_depth
+        self._anchors: dict[str, Any] = {}
+        self._aliased = 0
+
+    def documents(self) -> Iterator[Any]:
+        self._next: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(self._text).get_event
+        self._next()
+        while type(self._next()) is yaml.DocumentStartEvent:
+            self._anchors.clear()
+            value = self._value(self._next(), 0)
+            self._next()
+            yield value
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            value = _scalar(event)
+        elif kind is yaml.AliasEvent:
+            return self._copy(event)
+        elif depth >= self._max_depth:
+            raise _Refused(event, f"it is nested deeper than the limit of {self._max_depth} levels")
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = []
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
+                value.append(self._value(item, depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._key(event)
+            value = self._value(self._next(), depth)
+            if key == "<<" and not getattr(event, "style", None):
+                for source in value if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise _Refused(event, "<< merges a mapping, or a list of them")
+                    merged = {**source, **merged}
+            elif key in own:
+                cure = "is a `---` missing between two objects?" if depth == 1 else "remove one"
+                raise _Refused(event, f"the key {key[:80]!r} stands twice in one mapping; {cure}")
+            else:
+                own[key] = value
+        return {**merged, **own} if merged else own
+
+    def _key(self, event: Any) -> str:
+        """A key stays as typed: a field named `on` or `y` is not meant as `true`."""
+        key = event.value if type(event) is yaml.ScalarEvent else None
+        if type(event) is yaml.AliasEvent:
+            key = self._copy(event)
+        elif key is not None and event.anchor:
+            self._anchors[event.anchor] = key
+        if not isinstance(key, str):
+            raise _Refused(event, "a key must be text; if this is a template, render it first")
+        if key and key[0] in _ODD_SPACES and not getattr(event, "style", None):
+            raise _Refused(
+                event, f"it is indented with {key[0]!a}, which only looks like a space; use spaces"
+            )
+        return key
+
+    def _copy(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise _Refused(
+                event, f"*{event.anchor} names no anchor that ends before it; quote it if it is text"
+            )
+        try:
+            text = json.dumps(self._anchors[event.anchor])
+            self._aliased += len(text)
+            if self._aliased <= MAX_ALIASED_BYTES:
+                return json.loads(text)
+        except RecursionError:
+            raise _Refused(event, f"it is nested deeper than the limit of {self._max_depth} levels") from None
+        raise _Refused(event, f"its aliases expand to more than the limit of {MAX_ALIASED_BYTES >> 20} MiB")
