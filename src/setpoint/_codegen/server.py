@@ -1,0 +1,28 @@
+"""Asks an API server what its stable built-in kinds look like."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from setpoint._client.client import Client
+
+
+class Served(NamedTuple):
+    """One group and version, such as `apps/v1`."""
+
+    api_version: str
+    schemas: dict[str, Any]
+    resources: list[dict[str, Any]]
+
+
+async def stable_groups(client: Client) -> list[Served]:
+    async def get(path: str) -> Any:
+        return json.loads(await client._api.send("GET", path))
+
+    found = []
+    for path in sorted((await get("/openapi/v3"))["paths"]):
+        # Of the groups that end in k8s.io, these are for CRDs.
+        if match := re.fullmatch(r"apis?/((?:[a-z]+/|[a-z.]+\.k8s\.io/)?v[0-9]+)", path):
+            schemas = (await get(f"/openapi/v3/{path}"))["components"]["schemas"]
+            found.append(Served(match[1], schemas, (await get(f"/{path}"))["resources"]))
+    return found
