@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from setpoint._cache.topics import Cause, Change
@@ -15,7 +15,7 @@ from setpoint._runtime.access import Access
 from setpoint._runtime.declaration import Declaration
 from setpoint._runtime.explain import cause_text
 from setpoint._runtime.journal import Record
-from setpoint._runtime.keys import KeyState, note
+from setpoint._runtime.keys import KeyState
 from setpoint._runtime.logs import KeyLogger
 from setpoint._runtime.managed_fields import Applied
 from setpoint._runtime.outcomes import Pending
@@ -76,8 +76,12 @@ class Controller:
             state.causes, state.queued_at = [cause], self._clock()
             self.stats.adds += 1
         else:
-            note(state.causes, cause)
+            state.note(state.causes, cause)
         self.queue.add(state, self.declaration.priority and self._rank(state), backlog=backlog)
+
+    def log_causes(self, state: KeyState, verb: str, causes: Iterable[Cause | str]) -> None:
+        if self.logger.isEnabledFor(logging.DEBUG):
+            KeyLogger(state).debug("%s because %s", verb, ", and ".join(map(cause_text, causes)))
 
     def _admit(self, key: Key, cause: str, *, backlog: bool = False) -> None:
         self.keys[key] = state = KeyState(self, key)
@@ -140,8 +144,7 @@ class Controller:
         run = state.running = Pass(state)
         began = self.active[state] = self._clock()
         self.stats.wait_seconds.observe(began - state.queued_at)
-        if self.logger.isEnabledFor(logging.DEBUG):
-            KeyLogger(state).debug("runs because %s", ", and ".join(map(cause_text, causes)))
+        self.log_causes(state, "runs", causes)
         try:
             requeue = await reconcile(run)
             ending: Ending = (
@@ -215,7 +218,7 @@ class Controller:
                     self._admit(entry.key, "it was created again")
                 return
         if failed and run.missed:
-            note(run.causes, "something that an earlier pass read changed")
+            state.note(run.causes, "something that an earlier pass read changed")
         for cause in run.causes:
             self.enqueue(state, cause)
         if delay is not None and not run.causes:

@@ -16,11 +16,6 @@ MAX_CAUSES = 32
 _MORE = "more changes than are kept"
 
 
-def note(causes: Causes, cause: Cause | str) -> None:
-    if len(causes) <= MAX_CAUSES:
-        causes.append(cause if len(causes) < MAX_CAUSES else _MORE)
-
-
 class Release(Topic):
     """Tells those who want an object that a key applies when that key lets go of something."""
 
@@ -65,6 +60,13 @@ class KeyState:
             self.controller.enqueue(self, cause)
         else:
             self.running.hear(cause)
+
+    def note(self, causes: Causes, cause: Cause | str) -> None:
+        """Adds to the causes of a coming pass. Those past the limit are not kept, so they are logged now."""
+        if len(causes) <= MAX_CAUSES:
+            causes.append(cause if len(causes) < MAX_CAUSES else _MORE)
+        if causes[-1] is not cause:
+            self.controller.log_causes(self, "will also run", [cause])
 
     def keep_only(self, topics: dict[Topic, None]) -> None:
         dropped = [topic for topic in self.topics if topic not in topics]

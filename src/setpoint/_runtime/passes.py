@@ -8,7 +8,7 @@ from setpoint._client.entry import Entry, Key
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._runtime.journal import MAX_WRITES, Write
-from setpoint._runtime.keys import Causes, KeyState, note
+from setpoint._runtime.keys import Causes, KeyState
 
 if TYPE_CHECKING:
     from setpoint._runtime.controller import Controller
@@ -57,7 +57,7 @@ class Pass:
             if self._busy and (cause.change.store.kind.kind, cause.change.entry.key) in self._busy:
                 self._unsure.append(cause)
                 return
-        note(self.causes, cause)
+        self.state.note(self.causes, cause)
 
     def log_write(self, verb: str, kind: type[Resource], key: Key, result: str) -> None:
         self.controller.stats.writes[result] += 1
