@@ -1,0 +1,1 @@
+"""Private: installs Kata Containers on OpenShift through the machine-config operator."""
