@@ -1,0 +1,1 @@
+"""Private: routers for OpenShift's IngressControllers, and the `ingress` ClusterOperator."""
