@@ -1,0 +1,117 @@
+"""Kata Containers: a rollout is followed, and pool changes that mean nothing wake nothing"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from setpoint import Client, Condition, ObjectMeta, Resource, replace
+from setpoint._demo._machine_config import Pool, fresh_cluster, stand_in
+from setpoint._demo.stage import Stage
+from setpoint.kinds.node_v1 import RuntimeClass
+from setpoint.operators.kata import api
+from setpoint.operators.kata.api import KataConfig, KataConfigSpec, MachineConfig, Node
+from setpoint.operators.kata.controller import operator
+from setpoint.testing import Running, install_crds, running
+
+_WORKERS = ("worker-a", "worker-b")
+_NOISE = 50
+
+
+async def play(stage: Stage) -> None:
+    client = stage.client
+    await install_crds(client, KataConfig, MachineConfig, Pool)
+    cluster = fresh_cluster(masters=["master-a"], workers=_WORKERS)
+    for obj in cluster:
+        await client.create(obj)
+    stage.say(
+        "A cluster with two workers. A stand-in plays OpenShift's machine-config operator:\n"
+        "it rolls nodes by changing their annotations, and installs nothing."
+    )
+    with _wake_log() as log:
+        async with running(operator(), client) as kata:
+            async with running(stand_in(reboot_seconds=0.6), client) as machines:
+                await machines.settled()
+                await _install(stage)
+                await machines.settled()
+            await _disturb(stage, kata, log)
+            async with running(stand_in(reboot_seconds=0.6), client):
+                await _uninstall(stage)
+    left: list[Resource] = [*cluster, *await client.list(MachineConfig)]
+    for obj in [*left, RuntimeClass(metadata=ObjectMeta(name=api.RUNTIME_CLASS), handler="kata")]:
+        await client.delete(obj)
+
+
+async def _install(stage: Stage) -> None:
+    client = stage.client
+    stage.say("A KataConfig asks for Kata on every worker.")
+    await client.create(KataConfig(metadata=ObjectMeta(name="example"), spec=KataConfigSpec()))
+
+    async def installed() -> bool:
+        status = (await client.get(KataConfig, "example")).status
+        nodes = status.kata_nodes if status and status.runtime_classes else None
+        return nodes is not None and nodes.installed == _WORKERS
+
+    await stage.check("the stand-in rolls both, and the status lists them as installed", installed)
+    await stage.check("the RuntimeClass kata exists", lambda: client.get(RuntimeClass, api.RUNTIME_CLASS))
+
+
+async def _disturb(stage: Stage, kata: Running, log: list[str]) -> None:
+    client = stage.client
+    await kata.settled()
+    passes, lines = kata.passes(), len(log)
+    stage.say(f"The message of a pool's condition changes {_NOISE} times. Upstream once reconciled for each.")
+    for count in range(_NOISE):
+        await _set_conditions(
+            client,
+            Condition(type="Updating", status="False"),
+            Condition(type="Updated", status="True", message=f"checked {count + 1} times"),
+        )
+    await kata.settled()
+    await stage.check(
+        "no pass ran, and nothing was logged", lambda: (kata.passes(), len(log)) == (passes, lines)
+    )
+    stage.say("Now the pool loses its Updated condition. That is one of the values that the operator reads.")
+    await _set_conditions(client, Condition(type="Updating", status="False"))
+    await kata.settled()
+    await stage.check(
+        "one pass ran, and the log says why", lambda: kata.passes() == passes + 1 and "<missing>" in log[-1]
+    )
+    stage.say(f"    {log[-1]}")
+
+
+async def _set_conditions(client: Client, *conditions: Condition) -> None:
+    pool = await client.get(Pool, api.KATA_POOL)
+    assert pool.status is not None
+    await client.set_status(pool, replace(pool.status, conditions=conditions))
+
+
+async def _uninstall(stage: Stage) -> None:
+    client = stage.client
+    stage.say("The KataConfig is deleted.")
+    await client.delete(await client.get(KataConfig, "example"))
+
+    async def removed() -> bool:
+        if await client.list(KataConfig):
+            return False
+        workers = await client.list(Node, labels={api.WORKER_LABEL: ""})
+        configs = {node.metadata.annotations[api.CURRENT_CONFIG] for node in workers}
+        return configs == {"rendered-worker"} and len(await client.list(Pool)) == 2
+
+    await stage.check("the workers are rolled back, and the pool and the KataConfig are gone", removed)
+
+
+@contextmanager
+def _wake_log() -> Iterator[list[str]]:
+    """Collects the operator's log, in place of printing it."""
+    lines: list[str] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        lines.append(record.getMessage())
+        return record.levelno >= logging.WARNING
+
+    logger = logging.getLogger("setpoint.kata.install")
+    logger.addFilter(collect)
+    try:
+        yield lines
+    finally:
+        logger.removeFilter(collect)
