@@ -1,0 +1,72 @@
+"""What all the parties of a run share: the server, the clock, the seed's decisions and the timeline."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from setpoint.testing._simulator.chance import Chance
+from setpoint.testing._simulator.server.collector import Collector
+from setpoint.testing._simulator.server.kinds import Kinds
+from setpoint.testing._simulator.server.storage import Change
+from setpoint.testing._simulator.server.verbs import Server
+from setpoint.testing._simulator.timeline import Timeline, change_text
+
+if TYPE_CHECKING:
+    from setpoint.testing._simulator.watches import Watch
+
+EPOCH = 1_767_225_600.0  # 2026-01-01T00:00:00Z
+
+
+class Network:
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        kinds: Kinds,
+        chance: Chance,
+        abort: Callable[[BaseException], None],
+    ) -> None:
+        self.loop, self.chance, self.abort = loop, chance, abort
+        self.server = Server(kinds, self.wall, int(chance.draw("uids") * 2**48))
+        self.timeline = Timeline(loop.time)
+        self.watches: dict[Watch, None] = {}
+        self.in_flight = 0  # requests, answers, events and the collector's jobs
+        self.writer = "", ""  # whose request is being served: a party, and its controller if it has one
+        self.changes: Counter[str] = Counter()  # by controller, Events aside
+
+    def wall(self) -> float:
+        return EPOCH + self.loop.time()
+
+    def open(self) -> None:
+        """Once the starting objects are stored."""
+        self.server.storage.listeners.append(self._changed)
+        Collector(self.server, self._collect_later)
+
+    def send(self, seconds: float, arrive: Callable[[], None]) -> None:
+        self.in_flight += 1
+        self.loop.call_later(seconds, self._arrive, arrive)
+
+    def _arrive(self, arrive: Callable[[], None]) -> None:
+        self.in_flight -= 1
+        try:
+            arrive()
+        except Exception as error:  # `Unsupported`, which an operator would take for a reason to retry
+            self.abort(error)
+
+    def _changed(self, change: Change) -> None:
+        if change.subject.kind is not self.server.kinds.event:
+            self.changes[self.writer[1]] += 1
+            self.timeline.add(self.writer[0], partial(change_text, change)).changed = True
+        for watch in list(self.watches):
+            watch.hear(change)
+
+    def _collect_later(self, subject: str, seconds: float, job: Callable[[], None]) -> None:
+        def collect() -> None:
+            self.writer = "collector", ""
+            job()
+
+        if fault := self.chance.fault(f"collector {subject}", "slow"):
+            self.timeline.fault("collector", f"comes to {subject} {fault.seconds:.2f} s late")
+            seconds += fault.seconds
+        self.send(seconds + 4 * self.chance.latency(f"collector {subject}"), collect)

@@ -1,0 +1,150 @@
+"""Knows when the system has come to rest, and when it never will."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from setpoint._model.errors import UsageError
+from setpoint._runtime.keys import KeyState
+from setpoint.testing._simulator.network import Network
+from setpoint.testing._simulator.process import Process
+
+HORIZON = 3600.0  # seconds; a timer further off is not waited for at the end
+LULL = 600.0  # timers that have fired for this long without a write are only polling
+MOST_TURNS = 1_000_000  # of the loop, between two actions of the script
+_MOST_FAILURES = 20
+_DAY = 86_400.0
+
+
+class Finding(Exception):
+    """What ends a run as a failure. Two runs have failed alike if `check` is the same."""
+
+    def __init__(self, check: str, message: str) -> None:
+        super().__init__(message)
+        self.check = check
+
+
+class Rest:
+    def __init__(self, network: Network, periodic: Collection[str]) -> None:
+        self.processes: list[Process] = []
+        self.is_over = False
+        self._network, self._periodic = network, periodic
+        self._waiters: dict[asyncio.Future[None], float] = {}  # since when
+        self._passes: Counter[KeyState] = Counter()  # since the last quiet moment or outside action
+        self._total = self._size = self._turns = 0
+
+    def check_controller(self, name: str) -> None:
+        names = [each.name for process in self.processes for each in process.operator._declarations]
+        if name not in names:
+            raise UsageError(f"no controller is named {name}; there are {', '.join(names)}")
+
+    def acted(self) -> None:
+        """The script has given the operators new work."""
+        self._turns = 0
+        self._reset()
+
+    def on_pass(self, state: KeyState) -> None:
+        self._passes[state] += 1
+        self._total += 1
+        if self._passes[state] > 200 + 10 * self._size or self._total > 1000 + 200 * self._size:
+            busiest, count = self._passes.most_common(1)[0]
+            who = f"{busiest} has run {count}" if count > 20 else f"its keys have run {self._total}"
+            self._fail(
+                "hot loop", f"the system does not come to rest: {who} times with no pause (a hot loop)"
+            )
+
+    def turning(self, seconds: float | None) -> bool:
+        self._turns += 1
+        if self._turns > MOST_TURNS:
+            self._fail("endless", self._with_troubles("the script, or a task, goes on for ever"))
+        if seconds == 0:
+            return False
+        if not self._network.in_flight and not any(process.is_busy() for process in self.processes):
+            self._reset()
+            if self._waiters and not self._is_failing():
+                for waiter in self._waiters:
+                    if not waiter.done():
+                        waiter.set_result(None)
+                return True
+        if seconds is None or any(
+            self._network.loop.time() > since + _DAY for since in self._waiters.values()
+        ):
+            what = "the system does not come to rest" if self._waiters else "the script waits for ever"
+            self._fail("stuck", self._with_troubles(what))
+        return False
+
+    async def settled(self) -> None:
+        waiter = self._network.loop.create_future()
+        self._waiters[waiter] = self._network.loop.time()
+        try:
+            await waiter
+        finally:
+            del self._waiters[waiter]
+
+    async def run_timers_down(self) -> None:
+        clock = self._network.loop.time
+        await self.settled()
+        quiet_since, rounds, most = clock(), 0, 100 + self._size
+        while clock() < quiet_since + LULL:
+            timers = {state: state.timer.when() - clock() for state in self._keys() if state.timer}
+            if not (near := {state: left for state, left in timers.items() if left <= HORIZON}):
+                return
+            writes = self._writes()
+            await asyncio.sleep(max(near.values()) + 1e-4)
+            await self.settled()
+            if self._writes() != writes:
+                quiet_since, rounds = clock(), rounds + 1
+            if rounds > most:
+                state = max(near, key=near.__getitem__)
+                raise Finding(
+                    "timers",
+                    f"the system does not come to rest: writes go on after {most} rounds of the timer of "
+                    f"{state}. If that is meant, pass periodic=[{state.controller.name!r}]",
+                )
+
+    async def pass_once_more(self) -> None:
+        """If a key has work to do now, it should have been woken when that came about."""
+        timeline, keys = self._network.timeline, list(self._keys())
+        timeline.add("simulator", "all is at rest, so one more pass of every key should write nothing")
+        writes, start = self._writes(), len(timeline.lines)
+        for state in keys:
+            state.wake("the simulator woke it")
+        await self.settled()
+        if self._writes() != writes:
+            first = next((line.what for line in timeline.lines[start:] if line.changed), None)
+            what = f": {first()}" if callable(first) else ", though the write changed nothing"
+            raise Finding("lost wake-up", f"a lost wake-up: at rest, one more pass still wrote{what}")
+
+    def _keys(self) -> Iterator[KeyState]:
+        states = (state for process in self.processes for state in process.states())
+        return (state for state in states if state.controller.name not in self._periodic)
+
+    def _writes(self) -> tuple[int, int]:
+        """Those that changed something, through `ctx.client` too, and those that a Context sent."""
+        counts = sum((process.counts() for process in self.processes), Counter[tuple[str, str]]())
+        changes = self._network.changes
+        return (
+            sum(count for name, count in changes.items() if name not in self._periodic),
+            sum(n for (name, what), n in counts.items() if what == "writes" and name not in self._periodic),
+        )
+
+    def _reset(self) -> None:
+        self._passes.clear()
+        self._total, self._size = 0, len(self._network.server.storage.by_uid)
+
+    def _is_failing(self) -> bool:
+        failing = [state for process in self.processes for state in process.states() if state.failures]
+        for state in failing:
+            if state.failures >= _MOST_FAILURES and state.trouble:
+                what = f"{state} has failed {state.failures} times in a row: {state.trouble[1]}"
+                self._fail("endless error", f"the system does not come to rest: {what}")
+        return bool(failing)
+
+    def _with_troubles(self, what: str) -> str:
+        states = [state for process in self.processes for state in process.states()]
+        troubles = [f"{state} is in a pass" for state in states if state.running]
+        troubles += [f"{state}: {': '.join(state.trouble)}" for state in states if state.trouble]
+        return "; ".join([what, *troubles[:5]])
+
+    def _fail(self, check: str, message: str) -> None:
+        self._network.abort(Finding(check, message))

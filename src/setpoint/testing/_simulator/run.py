@@ -1,0 +1,170 @@
+"""One run: one seed, from the starting objects to the last check."""
+
+import inspect
+import random
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from setpoint._model.errors import UsageError
+from setpoint._model.resource import Resource
+from setpoint.testing._simulator.chance import Chance, FaultId
+from setpoint.testing._simulator.loop import VirtualLoop
+from setpoint.testing._simulator.network import Network
+from setpoint.testing._simulator.process import Process, Source
+from setpoint.testing._simulator.rest import Finding, Rest
+from setpoint.testing._simulator.server.errors import Refusal
+from setpoint.testing._simulator.server.kinds import Kinds
+from setpoint.testing._simulator.server.storage import Change
+from setpoint.testing._simulator.world import World
+
+Script = Callable[[World], Awaitable[object]]
+Invariant = Callable[[World], object]
+
+_LAST_TURNS = 1000
+
+
+@dataclass(frozen=True)
+class Scenario:
+    operators: Sequence[Source]
+    objects: Sequence[tuple[type[Resource], dict[str, Any]]]
+    script: Script | None
+    always: Sequence[Invariant]
+    at_rest: Sequence[Invariant]
+    periodic: Collection[str]
+    kinds: Kinds
+
+
+class Run:
+    def __init__(self, scenario: Scenario, seed: int, allowed: Collection[FaultId] | None) -> None:
+        self.finding: Finding | None = None
+        self.chance = Chance(seed, allowed)
+        self.loop = VirtualLoop(self._turning, self._abort)
+        self.network = Network(self.loop, scenario.kinds.fresh(), self.chance, self._abort)
+        self._scenario, self._rest = scenario, Rest(self.network, scenario.periodic)
+        self._error: BaseException | None = None
+        self._lines = self._last_turn = 0
+
+    def play(self) -> "Run":
+        """Sets `finding` if the operators fail a check. Raises if the run itself cannot be made."""
+        outside = random.getstate()
+        random.seed(self.chance.draw("random"))
+        try:
+            self.loop.create_task(self._main())
+            self.loop.run_forever()
+        finally:
+            self._wind_up()
+            random.setstate(outside)
+        if isinstance(self._error, Finding):
+            self.finding = self._error
+        elif self._error is not None:
+            raise self._error
+        return self
+
+    async def _main(self) -> None:
+        try:
+            await self._steps()
+        except BaseException as error:
+            self._abort(error)
+        self._abort(None)
+
+    async def _steps(self) -> None:
+        scenario, rest = self._scenario, self._rest
+        self._world = World(self.network, rest)
+        self._set_up()
+        if scenario.script is not None:
+            try:
+                await scenario.script(self._world)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # `pytest.fail` raises no Exception
+                raise _finding("the script", error) from error
+        await rest.run_timers_down()
+        self.chance.end_faults()
+        self._check(scenario.at_rest, "at rest")
+        await rest.pass_once_more()
+
+    def _set_up(self) -> None:
+        network, rest, server = self.network, self._rest, self.network.server
+        for source in self._scenario.operators:
+            process = Process(network, source, rest.on_pass)
+            if namesakes := sum(each.operator.name == process.name for each in rest.processes):
+                process.name += f"#{namesakes + 1}"
+            rest.processes.append(process)
+        for name in self._scenario.periodic:
+            rest.check_controller(name)
+        try:
+            server.load([(server.kinds.learn(model), data) for model, data in self._scenario.objects])
+        except Refusal as refusal:
+            raise UsageError(f"the server would refuse a starting object; mend it: {refusal}") from None
+        network.open()
+        server.storage.listeners.append(self._changed)
+        rest.acted()
+        self._check(self._scenario.always, "at the start")
+        for process in rest.processes:
+            process.start()
+
+    def _changed(self, change: Change) -> None:
+        if not self._rest.is_over:
+            self._check(self._scenario.always, f"after a write of {change.subject}")
+
+    def _check(self, invariants: Sequence[Invariant], when: str) -> None:
+        for invariant in invariants:
+            try:
+                result = invariant(self._world)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                self._abort(_finding(f"the invariant {_name_of(invariant)}", error, f" {when}"))
+                return
+            # A lambda's None is a look-up that found nothing; a function's is the end of its asserts.
+            if not result and (result is not None or getattr(invariant, "__name__", "") == "<lambda>"):
+                name = _name_of(invariant)
+                self._abort(Finding(name, f"the invariant {name} gave {result!r} {when}"))
+            elif inspect.iscoroutine(result):
+                result.close()
+                self._abort(UsageError("an invariant cannot be async; read with world.get and world.list"))
+
+    def _turning(self, seconds: float | None) -> bool:
+        if not self._rest.is_over:
+            return self._rest.turning(seconds)
+        if not self.loop.tasks or seconds is None or self.loop.turns > self._last_turn:
+            self.loop.stop()
+        return False
+
+    def _abort(self, error: BaseException | None) -> None:
+        """The first reason to end the run is the one that counts."""
+        if not self._rest.is_over:
+            self._rest.is_over, self._error = True, error
+            self._lines = len(self.network.timeline.lines)
+            self._last_turn = self.loop.turns + _LAST_TURNS + 10 * len(self.loop.tasks)
+            self.chance.end_faults()
+            self.loop.call_soon(self._cancel_all)
+
+    def _cancel_all(self) -> None:
+        for process in self._rest.processes:
+            process.kill()
+        for task in list(self.loop.tasks):
+            task.cancel()
+
+    def _wind_up(self) -> None:
+        if not self._rest.is_over:  # interrupted
+            self._abort(None)
+            self.loop.run_forever()
+        del self.network.timeline.lines[self._lines :]
+        self.loop.close()
+
+
+def _name_of(function: Invariant) -> str:
+    function = getattr(function, "func", function)
+    name = getattr(function, "__name__", type(function).__name__)
+    return f"on line {function.__code__.co_firstlineno}" if name == "<lambda>" else name
+
+
+def _finding(who: str, error: BaseException, when: str = "") -> Finding:
+    trace = error.__traceback__
+    line = trace.tb_next.tb_lineno if trace and trace.tb_next else 0
+    text = str(error) if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
+    finding = Finding(f"{who} {line} {type(error)}", f"{who} failed{when}: {text or f'see line {line}'}")
+    finding.__cause__ = error
+    return finding

@@ -1,0 +1,128 @@
+"""The kinds that the server serves: the built-in ones, those of given CRDs, and those known by a model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from setpoint._model.resource import Resource, Untyped, group_of, require_kind
+from setpoint._model.schema import crd_for
+from setpoint.testing._simulator.server.errors import Unsupported
+from setpoint.testing._simulator.server.shapes import (
+    Schema,
+    Shape,
+    builtin_shape,
+    builtin_table,
+    custom_shape,
+)
+
+
+@dataclass(eq=False)
+class Kind:
+    api_version: str
+    name: str
+    plural: str
+    namespaced: bool
+    has_status: bool
+    shape: Shape
+    builtin: bool = False
+    schema: Schema | None = None  # of a CRD that was given: objects are pruned, defaulted and checked by it
+    models: list[type[Resource]] = field(default_factory=list)
+
+    def is_a(self, *names: str) -> bool:
+        return self.builtin and self.name in names
+
+
+@lru_cache(maxsize=256)
+def _inferred(models: tuple[type[Resource], ...]) -> tuple[bool, Shape]:
+    typed = [model for model in models if not issubclass(model, Untyped)]
+    versions = [crd_for(model)["spec"]["versions"][0] for model in typed]
+    # A partial model of someone else's kind may leave out a status that the kind has.
+    has_status = any("subresources" in each for each in versions) or all(m.__external__ for m in models)
+    return has_status, custom_shape([each["schema"]["openAPIV3Schema"] for each in versions])
+
+
+class Kinds:
+    def __init__(self, definitions: Iterable[Schema] = ()) -> None:
+        self._definitions = {(d["spec"]["group"], d["spec"]["names"]["kind"]): d["spec"] for d in definitions}
+        self._defined: dict[tuple[str, str], Kind] = {}
+        self._by_name: dict[tuple[str, str], Kind] = {}
+        self._by_path: dict[tuple[str, str], Kind] = {}
+        self._by_model: dict[type[Resource], Kind] = {}
+        self.namespace = self._add(_builtin("v1", "Namespace"))
+        self.event = self._add(_builtin("v1", "Event"))
+
+    def fresh(self) -> "Kinds":
+        """For another run, which must not depend on what this one has learnt."""
+        other = Kinds()
+        other._definitions, other._defined = self._definitions, self._defined
+        return other
+
+    def learn(self, model: type[Resource]) -> Kind:
+        """The model's kind, which is served from now on."""
+        if isinstance(model, type) and model in self._by_model:
+            return self._by_model[model]
+        require_kind(model, "the simulator")
+        kind = self.named(model.api_version, model.kind) or self._add(self._make(model))
+        if kind.api_version != model.api_version:
+            raise Unsupported(f"conversion of {kind.name} between {kind.api_version} and {model.api_version}")
+        if not kind.builtin and kind.schema is None:
+            kind.models.append(model)
+            kind.has_status, kind.shape = _inferred(tuple(kind.models))
+        self._by_model[model] = kind
+        return kind
+
+    def named(self, api_version: str, name: str) -> Kind | None:
+        return self._by_name.get((group_of(api_version), name))
+
+    def exists(self, api_version: str, name: str) -> bool:
+        """Whether a cluster would serve it, even if nothing has used it yet."""
+        known = self.named(api_version, name) or (group_of(api_version), name) in self._definitions
+        return bool(known) or f"{api_version} {name}" in builtin_table()["kinds"]
+
+    def at(self, api_version: str, plural: str) -> Kind | None:
+        return self._by_path.get((api_version, plural))
+
+    def served_in(self, api_version: str) -> list[Kind]:
+        return [kind for kind in self._by_path.values() if kind.api_version == api_version]
+
+    def _add(self, kind: Kind) -> Kind:
+        self._by_name[group_of(kind.api_version), kind.name] = kind
+        self._by_path[kind.api_version, kind.plural] = kind
+        return kind
+
+    def _make(self, model: type[Resource]) -> Kind:
+        name, group = (model.api_version, model.kind), group_of(model.api_version)
+        if (group, model.kind) in self._definitions:
+            if name not in self._defined:
+                self._defined[name] = _from_definition(
+                    self._definitions[group, model.kind], model.api_version
+                )
+            return self._defined[name]
+        if " ".join(name) in builtin_table()["kinds"] and name != ("events.k8s.io/v1", "Event"):
+            return _builtin(*name)
+        if "." not in group or group in _UNSTORED_GROUPS:
+            raise Unsupported(f"the kind {model.kind} of {model.api_version}")
+        return Kind(*name, model.plural, model.namespaced, *_inferred((model,)))
+
+
+_UNSTORED_GROUPS = ("authentication.k8s.io", "authorization.k8s.io", "events.k8s.io", "metrics.k8s.io")
+
+
+def _builtin(api_version: str, name: str) -> Kind:
+    plural, namespaced, has_status, shape = builtin_table()["kinds"][f"{api_version} {name}"]
+    return Kind(api_version, name, plural, namespaced, has_status, builtin_shape(shape), builtin=True)
+
+
+def _from_definition(spec: Schema, api_version: str) -> Kind:
+    names = spec["names"]
+    for version in spec["versions"]:
+        if version["served"] and f"{spec['group']}/{version['name']}" == api_version:
+            schema, has_status = (
+                version["schema"]["openAPIV3Schema"],
+                "status" in version.get("subresources", {}),
+            )
+            namespaced, shape = spec["scope"] == "Namespaced", custom_shape([schema])
+            return Kind(
+                api_version, names["kind"], names["plural"], namespaced, has_status, shape, schema=schema
+            )
+    raise Unsupported(f"{names['kind']} in {api_version}, a version that its CRD does not serve")

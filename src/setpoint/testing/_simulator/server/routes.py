@@ -1,0 +1,145 @@
+"""From a request's method, path and body to its answer. Whatever is not known here raises."""
+
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, unquote
+
+from setpoint._client.api import APPLY, JSON_PATCH, MERGE
+from setpoint._client.connection import Response
+from setpoint._model.diff import patched
+from setpoint._model.resource import path_of
+from setpoint._model.wire import encode as encode_in_order
+from setpoint._model.wire import parse
+from setpoint.testing._simulator.server.errors import Refusal, Unsupported, invalid
+from setpoint.testing._simulator.server.kinds import Kind
+from setpoint.testing._simulator.server.selection import Selection, selection_of
+from setpoint.testing._simulator.server.storage import Stored, encode
+from setpoint.testing._simulator.server.verbs import Server
+
+# A server may ignore `limit`, and answer with one page.
+_LISTING = {"labelSelector", "fieldSelector", "limit"}
+_WATCHING = _LISTING | {"watch", "resourceVersion", "allowWatchBookmarks", "timeoutSeconds"}
+
+
+class Route(NamedTuple):
+    api_version: str
+    kind: Kind | None  # None for discovery
+    namespace: str
+    name: str
+    subresource: str
+    query: dict[str, str]
+
+    def __str__(self) -> str:
+        if self.kind is None:
+            return f"the kinds of {self.api_version}"
+        return f"{self.kind.name} {path_of(self.namespace, self.name)}" if self.name else self.kind.plural
+
+    def only(self, parameters: set[str]) -> None:
+        if unknown := self.query.keys() - parameters:
+            raise Unsupported(f"the parameter {min(unknown)}")
+
+
+def route_of(server: Server, url: str) -> Route:
+    path, _, text = url.partition("?")
+    root, *parts = [unquote(part) for part in path.strip("/").split("/")]
+    size = {"api": 1, "apis": 2}.get(root, 0)
+    if not size or len(parts) < size:
+        raise Unsupported(f"the path {path}")
+    api_version, parts, namespace = "/".join(parts[:size]), parts[size:], ""
+    query = dict(parse_qsl(text))
+    if not parts:
+        return Route(api_version, None, "", "", "", query)
+    if parts[0] == "namespaces" and len(parts) > 2 and parts[2] != "status":
+        namespace, parts = parts[1], parts[2:]
+    kind, name, subresource = server.kinds.at(api_version, parts[0]), "".join(parts[1:2]), "/".join(parts[2:])
+    if kind is None or (subresource and not (subresource == "status" and kind.has_status)):
+        raise Unsupported(f"the path {path}")
+    return Route(api_version, kind, namespace, name, subresource, query)
+
+
+def watch_of(route: Route) -> tuple[Selection, int]:
+    """What a watch is about, and the version after which it starts."""
+    route.only(_WATCHING)
+    if route.kind is None or route.name or route.query.get("resourceVersion", "0") == "0":
+        raise Unsupported("a watch that does not start from a list")
+    return selection_of(route.kind, route.namespace, route.query), int(route.query["resourceVersion"])
+
+
+def serve(server: Server, method: str, route: Route, body: bytes, content_type: str) -> Response:
+    try:
+        if method == "GET":
+            return Response(200, _read(server, route))
+        return _write(server, method, route, parse(body) if body else {}, content_type)
+    except Refusal as refusal:
+        return Response(refusal.code, encode(refusal.status))
+
+
+def _read(server: Server, route: Route) -> bytes:
+    route.only(_LISTING)
+    if route.kind is None:
+        served = [
+            {"name": kind.plural + suffix, "kind": kind.name, "namespaced": kind.namespaced}
+            for kind in server.kinds.served_in(route.api_version)
+            for suffix in (("", "/status") if kind.has_status else ("",))
+        ]
+        return encode({"resources": served})
+    if route.name:
+        return server.get(route.kind, (route.namespace, route.name)).raw
+    selection = selection_of(route.kind, route.namespace, route.query)
+    items = b",".join(each.raw for each in server.storage.all(route.kind) if selection.holds(each))
+    return b'{"metadata":{"resourceVersion":"%d"},"items":[%b]}' % (server.storage.version, items)
+
+
+def _write(server: Server, method: str, route: Route, body: Any, content_type: str) -> Response:
+    route.only({"fieldManager", "force"})
+    kind, key, manager = (
+        route.kind,
+        (route.namespace, route.name),
+        route.query.get("fieldManager", "setpoint"),
+    )
+    if kind and kind.is_a("CustomResourceDefinition", "APIService"):
+        raise Unsupported(f"writes of {kind.plural} (for a CRD's schema, pass crds=)")
+    if kind and method == "POST" and not route.name:
+        return Response(201, server.create(kind, route.namespace, body, manager).raw)
+    if kind and route.name and method == "DELETE" and not route.subresource:
+        return _delete(server, server.get(kind, key), body)
+    if kind and route.name and method == "PATCH":
+        if content_type == APPLY and not route.subresource:
+            code = 200 if server.storage.get(kind, key) else 201
+            return Response(
+                code, server.apply(kind, key, body, manager, route.query.get("force") == "true").raw
+            )
+        if content_type in (MERGE, JSON_PATCH):
+            old = server.get(kind, key)
+            data = patched(old.data, body) if content_type == MERGE else _json_patched(old, body)
+            return Response(200, server.patch(old, data, manager, route.subresource).raw)
+    raise Unsupported(f"{method} with {content_type} on {route}")
+
+
+def _delete(server: Server, old: Stored, options: dict[str, Any]) -> Response:
+    if options.keys() - {"preconditions", "propagationPolicy"}:
+        raise Unsupported(f"the delete options {', '.join(options)}")
+    if options.get("propagationPolicy", "Background") != "Background":
+        raise Unsupported("orphaning or foreground deletion")
+    left = server.delete(old, options.get("preconditions") or {})
+    return Response(200, left.raw if left else b'{"kind":"Status","metadata":{},"status":"Success"}')
+
+
+def _json_patched(old: Stored, steps: list[dict[str, Any]]) -> Any:
+    """Only what the client sends: add, replace and remove, on the keys of maps."""
+    data = parse(encode_in_order(old.data))
+    for step in steps:
+        *above, last = (part.replace("~1", "/").replace("~0", "~") for part in step["path"].split("/")[1:])
+        node = data
+        for part in above:
+            node = node.get(part) if isinstance(node, dict) else node
+        if step["op"] not in ("add", "replace", "remove") or isinstance(node, list):
+            raise Unsupported(f"the JSON patch step {step['op']} {step['path']}")
+        if not isinstance(node, dict) or (step["op"] == "remove" and last not in node):
+            raise invalid(old.kind.name, old.key[1], f"there is nothing at {step['path']}")
+        if step["op"] == "remove":
+            del node[last]
+        elif step["path"] == "/metadata":  # which comes back as it was read
+            node[last] = {key: value for key, value in step["value"].items() if key != "managedFields"}
+        else:
+            node[last] = step["value"]
+    return data

@@ -1,0 +1,63 @@
+"""Which objects a list or watch is about, and what a change looks like through it."""
+
+import re
+from typing import NamedTuple
+
+from setpoint._model.selectors import Term, satisfies
+from setpoint.testing._simulator.server.errors import Unsupported
+from setpoint.testing._simulator.server.kinds import Kind
+from setpoint.testing._simulator.server.storage import Change, Stored
+
+_TERM = re.compile(r"(!?)([-\w./]+)(?:(==?|!=)([-\w.]*)| (in|notin) \(([-\w.,]*)\))?(?:,|$)")
+_NAME = re.compile(r"metadata\.name==?((?:[^\\,=]|\\.)*)")
+
+
+class Selection(NamedTuple):
+    kind: Kind
+    namespace: str
+    name: str | None
+    terms: tuple[Term, ...]
+
+    def holds(self, stored: Stored | None) -> bool:
+        return (
+            stored is not None
+            and stored.kind is self.kind
+            and self.namespace in ("", stored.key[0])
+            and self.name in (None, stored.key[1])
+            and satisfies(stored.meta.get("labels", {}), self.terms)
+        )
+
+    def event(self, change: Change) -> bytes | None:
+        """The line that a watch gets, if any."""
+        if change.new is not None and self.holds(change.new):
+            what, stored = b"MODIFIED" if self.holds(change.old) else b"ADDED", change.new
+        elif change.old is not None and self.holds(change.old):
+            what, stored = b"DELETED", change.old.with_meta(resourceVersion=str(change.version))
+        else:
+            return None
+        return b'{"type":"%b","object":%b}' % (what, stored.raw)
+
+
+def selection_of(kind: Kind, namespace: str, query: dict[str, str]) -> Selection:
+    name = None
+    if text := query.get("fieldSelector"):
+        if not (match := _NAME.fullmatch(text)):
+            raise Unsupported(f"the field selector {text}")
+        name = re.sub(r"\\(.)", r"\1", match[1])
+    return Selection(kind, namespace, name, _terms(query.get("labelSelector", "")))
+
+
+def _terms(text: str) -> tuple[Term, ...]:
+    terms: list[Term] = []
+    at = 0
+    while at < len(text):
+        if not (match := _TERM.match(text, at)):
+            raise Unsupported(f"the label selector {text}")
+        negated, key, sign, value, word, values = match.groups()
+        if sign or word:
+            operator = "NotIn" if sign == "!=" or word == "notin" else "In"
+            terms.append((key, operator, frozenset([value] if sign else values.split(","))))
+        else:
+            terms.append((key, "DoesNotExist" if negated else "Exists", frozenset()))
+        at = match.end()
+    return tuple(terms)

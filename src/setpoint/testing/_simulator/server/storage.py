@@ -1,0 +1,87 @@
+"""The stored objects, and the history of their changes. Stored data is never changed in place."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import msgspec
+
+from setpoint._client.entry import Entry, Key, entry_from
+from setpoint._model.resource import path_of
+from setpoint.testing._simulator.server.kinds import Kind
+from setpoint.testing._simulator.server.ownership import Data, Owners, managed_fields
+
+encode = msgspec.json.Encoder(order="sorted").encode  # as Go writes maps
+
+
+@dataclass(eq=False)
+class Stored:
+    kind: Kind
+    data: Data  # without managedFields
+    owners: Owners
+
+    def __post_init__(self) -> None:
+        self.meta: dict[str, Any] = self.data["metadata"]
+        self.key: Key = self.meta.get("namespace", ""), self.meta["name"]
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {path_of(*self.key)}"
+
+    @cached_property
+    def raw(self) -> bytes:
+        record = {"managedFields": managed_fields(self.owners, self.kind.api_version)} if self.owners else {}
+        return encode({**self.data, "metadata": {**self.meta, **record}})
+
+    @cached_property
+    def entry(self) -> Entry:
+        return entry_from(self.raw)
+
+    def with_meta(self, **changes: Any) -> "Stored":
+        return Stored(self.kind, {**self.data, "metadata": {**self.meta, **changes}}, self.owners)
+
+
+class Change(NamedTuple):
+    version: int
+    old: Stored | None
+    new: Stored | None
+
+    @property
+    def subject(self) -> Stored:
+        return self.new or self.old  # type: ignore[return-value]
+
+
+class Storage:
+    def __init__(self) -> None:
+        self.version = 100  # clear of 0 and 1, which requests use with other meanings
+        self.history: list[Change] = []
+        self.listeners: list[Callable[[Change], None]] = []
+        self.by_uid: dict[str, Stored] = {}
+        self._objects: dict[Kind, dict[Key, Stored]] = {}
+
+    def get(self, kind: Kind, key: Key) -> Stored | None:
+        return self._objects.get(kind, {}).get(key)
+
+    def all(self, kind: Kind) -> list[Stored]:
+        objects = self._objects.get(kind, {})
+        return [objects[key] for key in sorted(objects)]
+
+    def since(self, version: int) -> list[Change]:
+        return self.history[max(0, len(self.history) - (self.version - version)) :]
+
+    def put(self, new: Stored) -> Stored:
+        new = new.with_meta(resourceVersion=str(self.version + 1))
+        old = self.get(new.kind, new.key)
+        self._objects.setdefault(new.kind, {})[new.key] = self.by_uid[new.meta["uid"]] = new
+        self._announce(old, new)
+        return new
+
+    def remove(self, old: Stored) -> None:
+        del self._objects[old.kind][old.key], self.by_uid[old.meta["uid"]]
+        self._announce(old, None)
+
+    def _announce(self, old: Stored | None, new: Stored | None) -> None:
+        self.version += 1
+        self.history.append(change := Change(self.version, old, new))
+        for listener in list(self.listeners):
+            listener(change)

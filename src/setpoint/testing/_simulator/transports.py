@@ -1,0 +1,153 @@
+"""The two ways to the server: an operator's, with delays and faults, and the script's, with none."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from contextvars import ContextVar
+from functools import partial
+
+from setpoint._client.connection import Response
+from setpoint._client.errors import Unreachable, error_from
+from setpoint._client.transport import Fence
+from setpoint.testing._simulator.chance import Fault
+from setpoint.testing._simulator.network import Network
+from setpoint.testing._simulator.server.errors import Refusal, Unsupported
+from setpoint.testing._simulator.server.routes import Route, route_of, serve
+from setpoint.testing._simulator.server.storage import encode
+from setpoint.testing._simulator.timeline import Line
+from setpoint.testing._simulator.watches import Watch
+
+this_pass: ContextVar[Line | None] = ContextVar("this_pass", default=None)
+"""The start of the pass that is making a request. Only passes that write are shown in a timeline."""
+
+Answer = Response | Exception
+_BUSY = Response(429, encode(Refusal(429, "TooManyRequests", "too many requests (simulated)").status), 1)
+_FAILED = Response(500, encode(Refusal(500, "InternalError", "etcd timed out (simulated)").status))
+
+
+class _Link:
+    where = "the simulator"
+
+    def __init__(self, network: Network, who: str) -> None:
+        self._network, self._who = network, who
+
+    def close(self) -> None:
+        """There is nothing to give back."""
+
+    def _route(self, path: str) -> Route:
+        try:
+            return route_of(self._network.server, path)
+        except Unsupported as error:
+            self._network.abort(error)
+            raise
+
+    def _serve(self, method: str, route: Route, body: bytes, content_type: str) -> Response:
+        line = this_pass.get()  # a callback runs in the context of the request that it stems from
+        self._network.writer = self._who, line.controller if line else ""
+        return serve(self._network.server, method, route, body, content_type)
+
+
+class ScriptLink(_Link):
+    """A request is served at once, so what the script has just read is still current when it writes."""
+
+    def __init__(self, network: Network, wrote: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(network, "script")
+        self._wrote = wrote
+
+    async def request(
+        self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
+    ) -> Response:
+        try:
+            response = self._serve(method, self._route(path), body, content_type)
+        except Unsupported as error:
+            self._network.abort(error)
+            raise
+        if method != "GET":
+            await self._wrote()
+        return response
+
+    def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
+        return Watch(self._network, self._who, self._route(path), faulty=False).batches()
+
+
+class OperatorLink(_Link):
+    """Of one life of one process."""
+
+    def __init__(self, network: Network, who: str, crash: Callable[[float], None]) -> None:
+        super().__init__(network, who)
+        self.dead = False
+        self._crash = crash
+        self._answered = False
+
+    async def request(
+        self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
+    ) -> Response:
+        route = self._route(path)
+        if method != "GET" and (line := this_pass.get()):
+            line.shown = True
+        return await self._exchange(method, route, partial(self._serve, method, route, body, content_type))
+
+    async def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
+        route = self._route(path)
+        response = await self._exchange("WATCH", route, lambda: Response(200, b""))
+        if response.status != 200:
+            raise error_from(response.status, response.body)
+        async with aclosing(Watch(self._network, self._who, route, faulty=True).batches()) as batches:
+            async for batch in batches:
+                yield batch
+
+    async def _exchange(self, method: str, route: Route, carry_out: Callable[[], Response]) -> Response:
+        if self.dead:
+            raise asyncio.CancelledError  # a `finally` block runs here, but would not after a real crash
+        network, writing = self._network, method not in ("GET", "WATCH")
+        is_event = route.kind is network.server.kinds.event
+        what = f"{method} {'Event' if is_event else route}{'/status' if route.subresource else ''}"
+        site = f"{self._who} {what}"
+        fault = network.chance.fault(site, "slow", "refuse", *(("lose", "crash") if writing else ()))
+        there, back = network.chance.latency(site), network.chance.latency(site)
+        if fault and fault.kind == "slow":
+            outward = int(fault.size * 1000) % 2
+            there, back = (fault.seconds, back) if outward else (there, fault.seconds)
+            leg = what if outward else f"the answer to {what}"
+            network.timeline.fault(self._who, f"{leg} takes {fault.seconds:.2f} s")
+        future: asyncio.Future[Answer] = network.loop.create_future()
+
+        def arrive() -> None:  # even if the caller has given up by now
+            if not self.dead:
+                answer = self._outcome(what, fault, carry_out)
+                if writing and isinstance(answer, Response) and 400 <= answer.status < 429:
+                    network.timeline.add(self._who, partial(_refusal_text, what, answer))
+                network.send(back, lambda: None if future.done() else future.set_result(answer))
+
+        network.send(there, arrive)
+        answer = await future
+        if isinstance(answer, Exception):
+            raise answer
+        self._answered |= method != "WATCH"
+        return answer
+
+    def _outcome(self, what: str, fault: Fault | None, carry_out: Callable[[], Response]) -> Answer:
+        if fault is None or fault.kind == "slow":
+            return carry_out()
+        note, variant = partial(self._network.timeline.fault, self._who), int(fault.size * 1000)
+        lost = Unreachable("lost the connection to the simulated API server", sent=True)
+        if fault.kind == "refuse":
+            # A process that has never reached its server gives up, on purpose.
+            unsent = Unreachable("cannot reach the simulated API server", sent=not self._answered)
+            answers: list[tuple[str, Answer]] = [("a 500", _FAILED), ("a 429", _BUSY), ("no answer", unsent)]
+            text, answer = answers[variant % 3]
+            note(f"{what} is not carried out, and gets {text}")
+            return answer
+        if fault.kind == "lose":
+            carry_out()
+            note(f"{what} was carried out, but " + ("gets a 500" if variant % 2 else "its answer is lost"))
+            return _FAILED if variant % 2 else lost
+        if variant % 2:
+            carry_out()
+        note(f"crashes just {'after' if variant % 2 else 'before'} {what}")
+        self._crash(fault.seconds)
+        return lost
+
+
+def _refusal_text(what: str, response: Response) -> str:
+    return f"{what} is refused: {type(error_from(response.status, response.body)).__name__}"
