@@ -5,7 +5,7 @@ import logging
 from contextlib import aclosing
 
 from setpoint._cache.store import Store
-from setpoint._client.api import Api
+from setpoint._client.api import Api, NotKubernetes
 from setpoint._client.entry import Entry, Key
 from setpoint._client.errors import ApiError, NoSuchKind, Unreachable
 from setpoint._client.listing import Selection, Snapshot
@@ -14,7 +14,11 @@ from setpoint._model.resource import Resource, group_of
 
 log = logging.getLogger("setpoint")
 
-REFUSAL_SECONDS = 10.0  # rights that were granted along with the Deployment may take a moment to hold
+REFUSAL_SECONDS = 5.0  # rights that were granted along with the Deployment may take a moment to hold
+
+
+def _is_routine(error: Exception) -> bool:
+    return isinstance(error, ApiError) and error.code == 429  # as while the server's cache warms up
 
 
 class Feed:
@@ -27,6 +31,8 @@ class Feed:
         self.broken_since: float | None = None
         self._api = api
         self._refused_since: float | None = None
+        self._failed_at: float | None = None  # the first failure since a watch last did its job
+        self._is_open = self._opens_in_vain = False
 
     @property
     def scope(self) -> str:
@@ -48,30 +54,37 @@ class Feed:
                     self.filled.set()
                 else:
                     self.store.observe(step)
-                    # A watch that opens and then meets the same bad line is not mended by opening.
-                    if self.error is not None and (step or isinstance(self.error, (ApiError, Unreachable))):
-                        log.info("watching %s", self.store.kind.kind)
-                        self.error = self.broken_since = None
+                    if self._failed_at is not None:
+                        self._recovering(proven=bool(step) or self._is_open)
+                    self._is_open = True
                 del step  # a list would otherwise stay in memory until the next event
 
+    def _recovering(self, proven: bool) -> None:
+        """An event or a clean end proves a watch. Opening will do, unless the last one opened and failed."""
+        if self.error is not None and (proven or not self._opens_in_vain):
+            log.log(logging.DEBUG if _is_routine(self.error) else logging.INFO, "watching %s", self)
+            self.error = self.broken_since = None
+        if proven:
+            self._failed_at, self._opens_in_vain = None, False
+
     def _failed(self, error: Exception) -> None:
-        now, kind = self._api.environment.monotonic(), self.store.kind.kind
+        now = self._api.environment.monotonic()
         if not self.filled.is_set() and self._is_hopeless(error, now):
             raise error
-        if self.broken_since is None:
-            self.broken_since = now
+        self._opens_in_vain, self._is_open = self._is_open and self._failed_at is not None, False
+        self.broken_since = self._failed_at = now if self._failed_at is None else self._failed_at
         if str(error) != str(self.error):
             if isinstance(error, NoSuchKind):
-                log.warning("waiting for %s: %s", kind, error)
-            elif (
-                isinstance(error, ApiError) and error.code == 429
-            ):  # routine while the server's cache warms up
-                log.debug("the server is not ready to watch %s: %s", kind, error)
+                log.warning("waiting for %s: %s", self, error)
+            elif _is_routine(error):
+                log.debug("the server is not ready to watch %s: %s", self, error)
             elif self.filled.is_set() or self._refused_since is None:
-                log.warning("cannot watch %s, and will try again: %s", kind, error)
+                log.warning("cannot watch %s, and will try again: %s", self, error)
         self.error = error
 
     def _is_hopeless(self, error: Exception, now: float) -> bool:
+        if isinstance(error, NotKubernetes):
+            return True
         if isinstance(error, Unreachable):
             return not error.sent and not any(status for _, status in self._api.requests)
         if not isinstance(error, ApiError) or error.code not in (400, 401, 403, 405):
@@ -79,7 +92,7 @@ class Feed:
             return False
         if self._refused_since is None:
             self._refused_since = now
-        return error.code != 403 or now - self._refused_since >= REFUSAL_SECONDS / 2
+        return error.code != 403 or now - self._refused_since >= REFUSAL_SECONDS
 
 
 class Cache:

@@ -11,7 +11,7 @@ from setpoint._client.endpoint import Endpoint
 from setpoint._client.entry import Entry, Key, entry_from
 from setpoint._client.environment import Environment
 from setpoint._client.errors import ApiError, NoSuchKind, NotFound, Unreachable, error_from
-from setpoint._client.transport import Fence, Transport
+from setpoint._client.transport import MAX_RETRY_AFTER, Fence, Transport
 from setpoint._model.errors import DefinitionError
 from setpoint._model.resource import Resource, require_kind
 
@@ -24,6 +24,10 @@ APPLY = "application/apply-patch+yaml"
 
 _MAX_RETRIES = 10
 _MAX_IN_FLIGHT = 64
+
+
+class NotKubernetes(Unreachable):
+    """Something else answers at the server's address."""
 
 
 class _Served(msgspec.Struct):
@@ -79,7 +83,7 @@ class Api:
                 return response.body
             if response.retry_after is None or attempt > _MAX_RETRIES or (status != 429 and status < 500):
                 raise error_from(status, response.body)
-            await asyncio.sleep(min(response.retry_after, 60))
+            await asyncio.sleep(min(response.retry_after, MAX_RETRY_AFTER))
 
     async def fetch(self, kind: type[Resource], key: Key) -> Entry | None:
         """The object as it is now, or None."""
@@ -100,6 +104,9 @@ class Api:
                 f"give the model {kind.__name__} namespaced={found.namespaced}"
             )
         return found
+
+    def discovered(self, kind: type[Resource]) -> Endpoint | None:
+        return self._endpoints.get((kind.api_version, kind.kind))
 
     def forget(self, kind: type[Resource]) -> None:
         """Has the kind looked up again, as its CRD may have changed."""
@@ -123,14 +130,15 @@ class Api:
         try:
             return msgspec.json.decode(await self.send("GET", root), type=_Discovery).resources or []
         except msgspec.DecodeError:
-            where = self.transport.where
-            raise Unreachable(
-                f"{where} is not a Kubernetes API server; check the kubeconfig's server"
-            ) from None
+            pass
         except ApiError as error:
             if error.code != 404:
                 raise
-            return []
+            if root != "/api/v1":  # which every API server has
+                return []
+        raise NotKubernetes(
+            f"{self.transport.where} is not a Kubernetes API server; check the kubeconfig's server"
+        )
 
     def _warn(self, header: str) -> None:
         if header not in self._warned:

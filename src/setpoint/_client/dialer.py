@@ -6,11 +6,14 @@ import ipaddress
 import os
 import socket
 import ssl
+from functools import cached_property
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from setpoint._client.config import Config
 from setpoint._client.connection import Connection
+from setpoint._client.credentials import contents
 from setpoint._client.errors import ConfigError
+from setpoint._client.tls import tls_context
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
@@ -57,14 +60,14 @@ def _split(url: str, what: str) -> tuple[SplitResult, str, int]:
             return parts, parts.hostname, parts.port or _PORTS[parts.scheme]
     except ValueError:
         pass
-    raise ConfigError(
-        f"the URL of {what} is malformed; write it as SCHEME://HOST:PORT"
-    )  # it may hold a password
+    # The URL is not shown, as it may hold a password.
+    raise ConfigError(f"the URL of {what} is malformed; write it as SCHEME://HOST:PORT")
 
 
 class Dialer:
     def __init__(self, config: Config) -> None:
         server, self._host, self._port = _split(config.server, "the API server")
+        self._config = config
         self._name = config.tls_server_name or self._host
         self.authority = server.netloc.rpartition("@")[2]
         self.prefix = server.path.rstrip("/")
@@ -94,7 +97,7 @@ class Dialer:
             _, made = await loop.create_connection(Connection, sock=sock, ssl=tls, server_hostname=name)
         else:
             proxy, host, port = self._proxy
-            outer = ssl.create_default_context() if proxy.scheme == "https" else None
+            outer = self._proxy_tls if proxy.scheme == "https" else None
             _, made = await loop.create_connection(Connection, host, port, ssl=outer)
             if tls is not None:
                 made = await self._tunnel(made, tls)
@@ -102,6 +105,13 @@ class Dialer:
         if raw := made.socket.get_extra_info("socket"):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         return made
+
+    @cached_property
+    def _proxy_tls(self) -> ssl.SSLContext:
+        """kubectl checks an https proxy against the cluster's authority, and most tools the system's."""
+        context = tls_context(contents(self._config.authority), None, insecure=self._config.insecure)
+        context.load_default_certs()
+        return context
 
     async def _through_socks(self, proxy: SplitResult, host: str, port: int) -> socket.socket:
         from python_socks import ProxyError, ProxyType
@@ -112,7 +122,7 @@ class Dialer:
             sock: socket.socket = await Proxy(
                 ProxyType.SOCKS5, host, port, user, password, rdns=True
             ).connect(self._host, self._port)
-        except ProxyError as error:
+        except (ProxyError, EOFError) as error:
             raise ConnectionError(f"the proxy refused: {error}") from None
         return sock
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+from contextlib import suppress
 from datetime import datetime
 
 import msgspec
@@ -51,7 +52,8 @@ async def run_plugin(plugin: ExecPlugin) -> Grant:
         raise Unreachable(f"{name} gave no answer in {_TIMEOUT:.0f} s; run it by hand to see why") from None
     finally:
         if process.returncode is None:
-            process.kill()
+            with suppress(ProcessLookupError):
+                process.kill()
     if process.returncode:
         raise Unreachable(f"{name} exited with {process.returncode}; see its output above, and log in again")
     try:

@@ -3,15 +3,19 @@
 import base64
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from setpoint._client.config import Config, ExecPlugin, Pem, in_cluster
+from setpoint._client.credentials import contents
 from setpoint._client.errors import ConfigError
+from setpoint._model.documents import MAX_DEPTH
+from setpoint._model.errors import UsageError
 
 _EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
-_TYPE_NAMES = {str: "text", bool: "true or false", list: "a list", dict: "a mapping"}
+_TYPE_NAMES = {str: "text, so quote it", bool: "true or false", list: "a list", dict: "a mapping"}
 
 
 class _Section:
@@ -42,7 +46,7 @@ class _Section:
         inline, path = self.get(f"{key}-data"), self.path(key)
         if inline and path:
             raise self.error(f"has both {key} and {key}-data; remove one")
-        if path and not path.is_file():
+        if path and not os.path.isfile(path):
             raise self.error(f"has {key} {path}, which does not exist; correct the path")
         try:
             return base64.b64decode("".join(inline.split()), validate=True) if inline else path
@@ -60,25 +64,26 @@ def _read(file: Path) -> _Section:
         raise ConfigError(f"{file} is not text; name a kubeconfig in YAML or JSON") from None
     try:
         data = json.loads(text)
-    except ValueError:
-        import yaml  # slow to import, and JSON needs none
+    except (ValueError, RecursionError):
+        from setpoint._model.yaml_values import yaml_values  # slow to import, and JSON needs none
 
         try:
-            data = next(
-                filter(None, yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))), None
-            )
-        except (yaml.YAMLError, ValueError) as error:
-            # The parser's own message quotes the line, which may hold a token.
-            mark = getattr(error, "problem_mark", None)
-            where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-            raise ConfigError(f"{file} is not valid YAML or JSON{where}; mend the file") from None
+            data = next(filter(None, yaml_values(text, "", MAX_DEPTH)), None)
+        except UsageError as error:
+            # Only the place: the rest of the message may quote a token.
+            line = re.search(r"line \d+", str(error))
+            where = f" at {line[0]}" if line else ""
+            twice = " (a key stands twice)" if "stands twice" in str(error) else ""
+            raise ConfigError(f"{file} is not valid YAML or JSON{where}{twice}; mend the file") from None
     return _Section(file.absolute(), "the top level", data)
 
 
 def load_config(explicit: str | os.PathLike[str] | None = None, context: str | None = None) -> Config:
     listed = os.environ.get("KUBECONFIG")
-    wanted = [Path(p) for p in listed.split(os.pathsep) if p] if listed else [Path.home() / ".kube/config"]
-    files = [_read(Path(explicit))] if explicit else [_read(path) for path in wanted if path.exists()]
+    # Not pathlib's home() and exists(): they raise for a pod's user with no home, or with someone else's.
+    paths = listed.split(os.pathsep) if listed else [os.path.expanduser("~/.kube/config")]
+    wanted = [Path(path) for path in paths if path]
+    files = [_read(Path(explicit))] if explicit else [_read(path) for path in wanted if os.path.exists(path)]
     named: dict[tuple[str, str], _Section] = {}
     for file in files:
         for sort in ("cluster", "user", "context"):
@@ -121,9 +126,15 @@ def _config(cluster: _Section, user: _Section, namespace: str) -> Config:
         raise user.error("needs both client-certificate and client-key; add the missing one")
     if "://" not in server:
         server = f"{'https' if authority or certificate or insecure else 'http'}://{server}"
+    scheme, _, rest = server.partition("://")
+    server = f"{scheme.lower()}://{rest}"
     if not server.startswith(("http://", "https://")):
         raise cluster.error("has a server that is neither https:// nor http://; correct it")
-    common = {"server": server, "namespace": namespace, "proxy_url": cluster.get("proxy-url") or None}
+    common: dict[str, Any] = {
+        "server": server,
+        "namespace": namespace,
+        "proxy_url": cluster.get("proxy-url") or None,
+    }
     if server.startswith("http://"):
         return Config(**common, impersonation=_impersonation(user))  # credentials never travel in the clear
     token, token_file = user.get("token").strip() or None, user.path("tokenFile")
@@ -185,8 +196,7 @@ def _cluster_info(cluster: _Section) -> dict[str, Any]:
     shared = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
     info = {key: cluster.data[key] for key in shared if cluster.data.get(key)}
     if authority := cluster.pem("certificate-authority"):
-        pem = authority.read_bytes() if isinstance(authority, Path) else authority
-        info["certificate-authority-data"] = base64.b64encode(pem).decode()
+        info["certificate-authority-data"] = base64.b64encode(contents(authority) or b"").decode()
     for extension in cluster.items("extensions"):
         if extension.get("name") == "client.authentication.k8s.io/exec":
             info["config"] = extension.data.get("extension")

@@ -13,6 +13,7 @@ from setpoint._client.dialer import Dialer
 from setpoint._client.errors import LineTooLong, Unreachable, error_from
 
 MAX_LINE = 16 << 20
+MAX_RETRY_AFTER = 60
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 25.0  # below what load balancers allow before they drop a connection unannounced
 
@@ -69,6 +70,9 @@ class HttpTransport:
                 timer.cancel()
             response = connection.response()
             self._release(connection)
+            if response.status < 300:
+                return response
+            response.body = credentials.scrub(response.body)
             if response.status != 401 or retried:
                 return response
             credentials.refused(edition)
@@ -87,9 +91,12 @@ class HttpTransport:
             connection.send(self._encode("GET", path, b"", ""), streaming=True)
             while connection.status != 200:
                 if connection.complete:
-                    if connection.status == 401:
+                    refusal = connection.response()
+                    if refusal.status == 401:
                         self._credentials.refused(edition)
-                    raise error_from(connection.status, connection.take())
+                    elif refusal.retry_after and (refusal.status == 429 or refusal.status >= 500):
+                        await asyncio.sleep(min(refusal.retry_after, MAX_RETRY_AFTER))
+                    raise error_from(refusal.status, self._credentials.scrub(refusal.body))
                 if connection.failure is not None:
                     raise self._unreachable(connection.failure, sent=True)
                 await connection.progress()
@@ -152,7 +159,7 @@ class HttpTransport:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 return await self._dialer.dial(self._credentials.tls)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:  # UnicodeError: a host name that cannot be one
             if isinstance(error, ssl.SSLError):
                 self._credentials.good_until = 0.0  # the certificate files may have been rotated
             raise self._unreachable(error, sent=False) from None

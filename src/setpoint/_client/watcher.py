@@ -53,13 +53,17 @@ async def follow(api: Api, selection: Selection) -> AsyncGenerator[Snapshot | Ev
                     if events:
                         version, progressed = events[-1][1].version, True
                     yield events
-        except (ApiError, Unreachable, LineTooLong, msgspec.DecodeError) as error:
+            if not progressed and clock() - began < 1:
+                raise Unreachable("the watch ended as soon as it began", sent=True)
+        except (ApiError, Unreachable, LineTooLong, msgspec.DecodeError, UnicodeDecodeError) as error:
             code = error.code if isinstance(error, ApiError) else 0
             if _must_list_again(error):
                 version = None
             if code == 404:
                 api.forget(selection.kind)
-            if code != 410:  # which is routine
+            if isinstance(error, ValueError):
+                yield Unreachable(f"{api.transport.where} sent something unreadable: {error}", sent=True)
+            elif code != 410:  # which is routine
                 yield error
             if isinstance(error, NoSuchKind):
                 await asyncio.sleep(_CRD_POLL)
