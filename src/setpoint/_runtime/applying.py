@@ -43,7 +43,8 @@ async def apply(run: Pass, obj: R, owner: Any) -> R:
             base = target.base
             stored = parse(base.raw) if base else None
             _refuse_rivals(target, data, stored)
-            target.watch(run.controller.applied)
+            # Even on its own object, where the subscription is how a rival finds us.
+            target.watch(run.controller.applied, always=run.controller.declaration.wake_on is None)
             try:
                 if base and stored:
                     if owner is not None and not own_object and await _adopt(target, data, stored):

@@ -45,7 +45,7 @@ class Controller:
         self.queue: Queue[KeyState] = Queue()
         self.active: dict[KeyState, float] = {}  # in a pass, since when
         self.stats = Stats()
-        self.started = self._stopping = False
+        self.started = self._stopping = self._cancelled = False
         self._clock = runtime.api.environment.monotonic
 
     async def run(self) -> None:
@@ -59,13 +59,18 @@ class Controller:
             for entry in sorted(self.store.entries.values(), key=lambda entry: entry.version):
                 self._admit(entry.key, "the operator started", backlog=True)
             self.store.listeners.append(self._changed)
+        name = self.declaration.manager
+        workers = [asyncio.create_task(self._work(), name=name) for _ in range(self.declaration.workers)]
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(self.declaration.workers):
-                    workers.create_task(self._work(), name=self.declaration.manager)
+            for worker in (await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION))[0]:
+                worker.result()
         finally:
+            self._stopping = self._cancelled = True
+            for worker in workers:
+                worker.cancel()
             for state in self.keys.values():
                 state.stop_timer()
+            await asyncio.wait(workers)
 
     def stop(self) -> None:
         self._stopping = True
@@ -131,7 +136,10 @@ class Controller:
             return Descending(None)
 
     async def _work(self) -> None:
-        while not self._stopping:
+        worker = asyncio.current_task()
+        while worker and not self._stopping:
+            while worker.uncancel():  # before Python 3.13, a TaskGroup that fails leaves this raised
+                pass
             state = self.queue.pop()
             if state is None:
                 await self.queue.arrival()
@@ -151,8 +159,7 @@ class Controller:
                 ("requeue", f"after {requeue.after:g} s", requeue.after) if requeue else ("done", "", None)
             )
         except BaseException as error:
-            worker = asyncio.current_task()
-            if isinstance(error, (KeyboardInterrupt, GeneratorExit)) or (worker and worker.cancelling()):
+            if self._cancelled or isinstance(error, (KeyboardInterrupt, GeneratorExit)):
                 run.ended = True
                 raise
             ending = self._judge(run, error)
@@ -188,9 +195,8 @@ class Controller:
             )
             return "conflict", why, delay if state.failures >= _QUIET_CONFLICTS else min(delay, 0.05)
         why = f"{type(error).__name__}: {error}"
-        log.error(
-            "failed, will retry in %.3g s: %s", delay, why, exc_info=not isinstance(error, SetpointError)
-        )
+        is_news = state.trouble != ("error", why) and not isinstance(error, SetpointError)
+        log.error("failed, will retry in %.3g s: %s", delay, why, exc_info=is_news)
         return "error", why, delay
 
     def _has_gone(self, run: Pass) -> bool:

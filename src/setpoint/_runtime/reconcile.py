@@ -31,9 +31,7 @@ async def reconcile(run: Pass) -> Requeue | None:
     if declaration.finalize is None:
         return await _call(run, declaration.function, obj)
     if not entry.deleting:
-        run.obj = obj = await writes.set_finalizer(
-            run, obj, declaration.finalizer, True, unless_deleting=True
-        )
+        run.obj = obj = await writes.set_finalizer(run, obj, declaration.finalizer, True, automatic=True)
         if obj.metadata.deletion_timestamp is not None:
             raise stale(obj)
         return await _call(run, declaration.function, obj)

@@ -54,10 +54,17 @@ class Target(Generic[R]):
         self.run.log_write(self._verb, self.kind, self.key, self._result if error is None else "failed")
         self.run.end_turn(self._address)
 
-    def watch(self, lens: Lens) -> None:
-        """Before the write, not after: someone may undo it before its answer is here (G4)."""
+    def watch(self, lens: Lens, *, always: bool = False) -> None:
+        """Before the write, not after: someone may undo it before its answer is here (G4).
+
+        The pass's own object needs no subscription: it wakes its key anyway, or as `wake_on` says.
+        """
+        run = self.run
+        if always or self.store is not run.controller.store or self.key != run.state.key:
+            run.subscribe(self.store.watch(self.key, lens))
+        elif run.controller.declaration.wake_on is not None:
+            return
         self._lens = lens
-        self.run.subscribe(self.store.watch(self.key, lens))
 
     def check_labels(self, labels: Mapping[str, str]) -> None:
         if not satisfies(labels, self.store.terms):

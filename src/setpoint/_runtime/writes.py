@@ -83,13 +83,7 @@ async def set_status(run: Pass, obj: R, status: object) -> R:
     async with Target(run, "set_status", obj) as target:
         bodies.check_was_read(obj, "set_status")
         wanted = bodies.status_of(bodies.with_status(obj, status))
-        controller = run.controller
-        if (
-            target.store is not controller.store
-            or target.key != run.state.key
-            or controller.declaration.wake_on
-        ):
-            target.watch(STATUS)  # otherwise every change wakes it anyway
+        target.watch(STATUS)
         if latest := target.after_own_writes(obj.metadata.resource_version or ""):
             obj = target.model(latest)
         base = await _at_least(target, obj)
@@ -133,15 +127,15 @@ async def patch(run: Pass, obj: R, changes: Mapping[str, Any]) -> R:
                 tries_left -= 1
 
 
-async def set_finalizer(run: Pass, obj: R, name: str, present: bool, *, unless_deleting: bool = False) -> R:
+async def set_finalizer(run: Pass, obj: R, name: str, present: bool, *, automatic: bool = False) -> R:
     async with Target(run, "add_finalizer" if present else "remove_finalizer", obj) as target:
-        target.watch(Finalizer(name))
+        target.watch(Finalizer(name), always=automatic and run.controller.declaration.wake_on is not None)
         tries_left = 2 * GUARDED_TRIES  # never unguarded: the patch replaces the whole list
         while True:
             try:
                 base = await _at_least(target, obj)
                 held = base.finalizers()
-                if (name in held) == present or (unless_deleting and base.deleting):
+                if (name in held) == present or (automatic and base.deleting):
                     return target.model(base)
                 wanted = [*held, name] if present else [each for each in held if each != name]
                 body = bodies.with_version({"metadata": {"finalizers": wanted}}, base.version)
