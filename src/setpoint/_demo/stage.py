@@ -1,11 +1,12 @@
 """What a story is given: a cluster, a voice, and a way to check what it claims."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from setpoint._client.client import Client
 from setpoint._model.errors import SetpointError
 from setpoint.testing import eventually
+from setpoint.testing._tidy import tidying
 
 
 class WrongOutcome(SetpointError):
@@ -18,6 +19,14 @@ class Stage:
     def __init__(self, client: Client) -> None:
         self.client = client
 
+    async def perform(self, play: Callable[["Stage"], Awaitable[None]]) -> None:
+        """Plays a story, and clears its objects away for the next."""
+        async with tidying(self.client):
+            try:
+                await play(self)
+            except AssertionError as error:
+                raise WrongOutcome(f"the demo went wrong: {error}") from None
+
     def say(self, text: str) -> None:
         """Narrates a step."""
         print("  " + text.replace("\n", "\n  "), flush=True)
@@ -27,5 +36,5 @@ class Stage:
         try:
             await eventually(is_true, timeout=timeout)
         except AssertionError as error:
-            raise WrongOutcome(f"the demo went wrong. Expected: {claim}\n  {error}") from None
+            raise AssertionError(f"it is not so that {claim}\n  {error}") from None
         print(f"    ok: {claim}", flush=True)
