@@ -3,7 +3,7 @@
 from setpoint import Client, Condition, ObjectMeta, Resource, replace
 from setpoint._demo.stage import Stage
 from setpoint.kinds.apps_v1 import Deployment, DeploymentCondition, DeploymentStatus
-from setpoint.kinds.core_v1 import Namespace, Service
+from setpoint.kinds.core_v1 import Namespace
 from setpoint.operators.ingress import api
 from setpoint.operators.ingress.api import (
     ClusterOperator,
@@ -57,12 +57,6 @@ async def play(stage: Stage) -> None:
         await _bring_up(stage)
         await _meddle(stage, run)
         await _ignore_others(stage, run)
-    for kind in KINDS:
-        for each in await client.list(kind):
-            await client.delete(await client.patch(each, {"metadata": {"finalizers": None}}))
-    for routed in (Deployment, Service):
-        for each in await client.list(routed, namespace=api.ROUTER_NAMESPACE):
-            await client.delete(each)
 
 
 async def _is_available(client: Client) -> bool:

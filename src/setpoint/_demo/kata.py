@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from setpoint import Client, Condition, ObjectMeta, Resource, replace
+from setpoint import Client, Condition, ObjectMeta, replace
 from setpoint._demo._machine_config import Pool, fresh_cluster, stand_in
 from setpoint._demo.stage import Stage
 from setpoint.kinds.node_v1 import RuntimeClass
@@ -20,8 +20,7 @@ _NOISE = 50
 async def play(stage: Stage) -> None:
     client = stage.client
     await install_crds(client, KataConfig, MachineConfig, Pool)
-    cluster = fresh_cluster(masters=["master-a"], workers=_WORKERS)
-    for obj in cluster:
+    for obj in fresh_cluster(masters=["master-a"], workers=_WORKERS):
         await client.create(obj)
     stage.say(
         "A cluster with two workers. A stand-in plays OpenShift's machine-config operator:\n"
@@ -36,9 +35,6 @@ async def play(stage: Stage) -> None:
             await _disturb(stage, kata, log)
             async with running(stand_in(reboot_seconds=0.6), client):
                 await _uninstall(stage)
-    left: list[Resource] = [*cluster, *await client.list(MachineConfig)]
-    for obj in [*left, RuntimeClass(metadata=ObjectMeta(name=api.RUNTIME_CLASS), handler="kata")]:
-        await client.delete(obj)
 
 
 async def _install(stage: Stage) -> None:
