@@ -135,6 +135,8 @@ def _specifier(given: Any, usual: object, freezer: Freezer | None) -> Any:
     return field(default_factory=_constant(default), name=given.name)
 
 
+# Again, because mypy would otherwise take msgspec.Struct's, which is not keyword-only.
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 class Model(msgspec.Struct, metaclass=ModelMeta):
     """An immutable part of an object. `snake_case` fields are `camelCase` on the wire.
 
