@@ -16,5 +16,6 @@ def draw(groups: Mapping[str, Mapping[str, float]]) -> str:
             shapes.append(f'<text x="{_LEFT + width + 6}" y="{y + 13}">{name} {value:.3g}</text>')
             y += _ROW
         y += 12
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="600" height="{y}" font-family="sans-serif" font-size="13">'
+    font = 'font-family="sans-serif" font-size="13"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="600" height="{y}" {font}>'
     return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])

@@ -54,7 +54,8 @@ async def measure(client: Client, shared: bool) -> str:
                 await asyncio.sleep(0)
             costs.append(time.perf_counter() - began)
         passes, calls = run.passes() - passes, view_calls - calls
-        return f"{median(costs) * 1e6:.0f} us, {passes / EVENTS:g} passes and {calls / EVENTS:g} view calls an event"
+        work = f"{passes / EVENTS:g} passes and {calls / EVENTS:g} view calls"
+        return f"{median(costs) * 1e6:.0f} us, {work} an event"
 
 
 async def compare(cluster: LocalCluster, keys: int) -> None:
