@@ -217,7 +217,9 @@ async def test_another_pool_counts_only_where_it_decides_convergence(client):
         assert len(await client.list(Pool)) == 2
         await client.create(infra)
         await run.settled()
-        await set_pool(client, "kata-oc", machine_count=1)  # it exists, so there are three whatever else comes
+        await set_pool(
+            client, "kata-oc", machine_count=1
+        )  # it exists, so there are three whatever else comes
         await run.settled()
         passes = run.passes()
         await client.create(replace(infra, metadata=ObjectMeta(name="edge")))
