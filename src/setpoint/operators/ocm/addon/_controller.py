@@ -1,7 +1,7 @@
 """Turns an add-on's definition into an Operator."""
 
 from collections.abc import Iterable, Mapping
-from inspect import iscoroutinefunction
+from inspect import iscoroutinefunction, signature
 from types import MappingProxyType
 
 from setpoint import Context, Json, Operator, Resource, Scope
@@ -40,7 +40,7 @@ def addon_operator(
     marked the add-on Configured; turn it off for a self-managed add-on, which never is. `agent_name`
     (by default `name`) ends the agent's user name on the hub.
     """
-    if not callable(manifests) or iscoroutinefunction(manifests):
+    if not _takes_three(manifests) or iscoroutinefunction(manifests):
         raise TypeError(f"the add-on {name} needs a plain function: def manifests(cluster, addon, values)")
     models = list(configs) if isinstance(configs, Iterable) else [None]
     if not all(isinstance(each, type) and issubclass(each, Resource) for each in models):
@@ -69,3 +69,11 @@ def addon_operator(
         await Serving(ctx, definition, addon).run()
 
     return operator
+
+
+def _takes_three(function: Render) -> bool:
+    try:
+        signature(function).bind("cluster", "addon", "values")
+    except (TypeError, ValueError):
+        return False
+    return True
