@@ -124,6 +124,7 @@ def test_it_says_when_a_running_scheduler_would_not_act(schedule):
         ("  name: web\n", "", "metadata.name: is missing"),
         ("kind: Deployment, ", "", "spec.resource.kind: is missing"),
         ("kind: ResourceBinding\n", "", "kind: is missing"),
+        ("kind: ResourceBinding", "kind: resourceBindings", "did you mean ResourceBinding?"),
         ("v1alpha2", "v1alpha1", "apiVersion: a ResourceBinding must be work.karmada.io/v1alpha2"),
         ("Weighted", "weighted", "spec.placement.replicaScheduling.replicaDivisionPreference: is 'weighted'"),
         ("  placement:", "  placement: 3\n  other:", "spec.placement: Expected `object`"),

@@ -24,7 +24,11 @@ from setpoint.operators.karmada.validation import problems_in
 
 Kind = type[Binding] | type[Cluster]
 
-_KINDS: tuple[Kind, ...] = (ResourceBinding, ClusterResourceBinding, Cluster)
+_KINDS: dict[str, Kind] = {
+    "ResourceBinding": ResourceBinding,
+    "ClusterResourceBinding": ClusterResourceBinding,
+    "Cluster": Cluster,
+}
 
 
 def read_objects(paths: Sequence[str]) -> tuple[list[Binding], list[Cluster]]:
@@ -64,12 +68,19 @@ def _kind_of(document: Document) -> Kind | None:
         raise UsageError(
             f"{document.where}: kind: is missing; give ResourceBinding, ClusterResourceBinding or Cluster"
         )
-    for kind in _KINDS:
-        # Other projects have a Cluster too.
-        if name.lower() == kind.kind.lower() and (not version or "karmada" in group_of(str(version))):
-            if version and version != kind.api_version:
-                raise UsageError(f"{document.where}: apiVersion: a {kind.kind} must be {kind.api_version}")
-            return kind
+    group = group_of(str(version or ""))
+    if version and "karmada" not in group and name not in ("ResourceBinding", "ClusterResourceBinding"):
+        return None  # other projects have a Cluster too
+    if name in _KINDS:
+        if version and version != _KINDS[name].api_version:
+            raise UsageError(f"{document.where}: apiVersion: a {name} must be {_KINDS[name].api_version}")
+        return _KINDS[name]
+    # To skip a mistyped one would change the answer.
+    spelt = {each.lower(): each for each in _KINDS}
+    close = get_close_matches(name[:100].strip().lower(), spelt, 1, 0.85)
+    if close or group == group_of(Cluster.api_version):
+        meant = spelt[close[0]] if close else Cluster.kind
+        raise UsageError(f"{document.where}: kind: is {name[:100]!r}; did you mean {meant}?")
     return None
 
 
@@ -82,6 +93,8 @@ def _decode(kind: Kind, document: Document) -> Binding | Cluster:
         problem = re.sub(r".*? does not fit the model \w+: ", "", str(error), count=1)
         if re.search(r"Expected `str.*got `(bool|int|float)`", problem):
             problem += "; put the value in quotes"
+        elif re.search(r"Expected `int.*got `str`", problem):
+            problem += "; write a whole number, without quotes"
     for typo in typos:
         _warn(f"{document.where}: {typo}")
     if problem:

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -99,7 +98,7 @@ def _parse(text: str, name: str) -> Iterable[Any]:
 
 def _json_values(text: str, name: str) -> list[Any]:
     """One value, or several in a row, as `jq` writes them."""
-    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_number, parse_constant=_number)
+    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_number)
     values: list[Any] = []
     at = 0
     while (blank := _BLANK.match(text, at)) and blank.end() < len(text):
@@ -127,8 +126,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _number(text: str) -> float:
     value = float(text)
-    if not math.isfinite(value):
-        raise ValueError(f"{text[:40]} is not a number that JSON can hold")
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
@@ -144,13 +141,25 @@ def _check(value: Any, where: str) -> None:
         level = [inner for group in groups for inner in group]
     else:
         raise UsageError(f"{where}: {_TOO_DEEP}")
+    if problem := _unsendable(value):
+        path = ""
+        while isinstance(value, (dict, list)):
+            parts = value.items() if isinstance(value, dict) else enumerate(value)
+            if (found := next((part for part in parts if _unsendable(part[1])), None)) is None:
+                break
+            step, value = found
+            path += f"[{step}]" if isinstance(step, int) else f".{step}"
+        raise UsageError(f"{where}: {path.lstrip('.') or 'it'} holds {_unsendable(value) or problem}")
+
+
+def _unsendable(value: Any) -> str | None:
     try:
-        json.dumps(value, ensure_ascii=False).encode()
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
     except UnicodeEncodeError as error:
-        half = error.object[error.start]
-        raise UsageError(
-            f"{where}: {half!a} is half of a surrogate pair; write the whole character"
-        ) from None
+        return f"{error.object[error.start]!a}, half of a surrogate pair; write the whole character"
+    except ValueError:
+        return "NaN or an infinity, which JSON cannot carry; quote it if it is text"
+    return None
 
 
 def _objects(value: Any, where: str) -> Iterator[Document]:

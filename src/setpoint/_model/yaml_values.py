@@ -26,6 +26,12 @@ _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(0[0-7]*)
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000"
+_CURES = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^\s*```", "remove the ``` lines of Markdown"),
+    (r"^\s*(//|/\*)", "a comment begins with #"),
+    (f"[{_ODD_SPACES}]", "a character here only looks like a space; type it again"),
+)
 
 
 class NotYaml(UsageError):
@@ -59,8 +65,8 @@ def yaml_values(text: str, name: str, max_depth: int) -> list[Any]:
             problem = f"it is nested deeper than the limit of {max_depth} levels"
         elif error.context and error.context_mark:
             problem += f", {error.context} from line {error.context_mark.line + 1}"
-        if re.match(r" *\t", "".join(text.split("\n", line + 1)[line : line + 1])):
-            problem += "; indent with spaces, not tabs"
+        nearby = "\n".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+        problem += next((f"; {cure}" for sign, cure in _CURES if re.search(sign, nearby, re.MULTILINE)), "")
         raise NotYaml(name, len(values) + 1, line + 1, problem) from None
     except yaml.reader.ReaderError as error:
         character = chr(error.character)
@@ -93,10 +99,7 @@ def _scalar(event: Any) -> Any:
         raise _Refused(
             event, f"the tag {event.tag} means nothing to Kubernetes; remove it or quote the value"
         )
-    value = _plain(event.value)
-    if value is math.nan:
-        raise _Refused(event, f"{event.value} is not a number that JSON can hold; quote it if it is text")
-    return value
+    return _plain(event.value)
 
 
 class _Builder:
