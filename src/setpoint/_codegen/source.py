@@ -72,7 +72,7 @@ def _imports(classes: list[Class], homes: Mapping[str, str], width: int) -> str:
 def _class(model: Class, width: int) -> str:
     arguments = [model.base, *(f"{key}={_literal(value)}" for key, value in model.keywords)]
     blocks = [_docstring(model.doc, "    ", width)] if model.doc else []
-    fields = "\n".join(_attribute(each, model.name, width) for each in model.attributes)
+    fields = "\n".join(_attribute(each, model.name, width) for each in model.attributes).rstrip()
     if fields or not blocks:
         blocks.append(fields or "    pass")
     return _call(f"class {model.name}", arguments, ":", "", width) + "\n" + "\n\n".join(blocks)
@@ -91,7 +91,7 @@ def _attribute(attribute: Attribute, owner: str, width: int) -> str:
         )
     else:
         line = f"    {head}" + ("" if attribute.default is None else f" = {attribute.default}")
-    return line + ("\n" + _docstring(attribute.doc, "    ", width) if attribute.doc else "")
+    return line + ("\n" + _docstring(attribute.doc, "    ", width) + "\n" if attribute.doc else "")
 
 
 def _call(head: str, arguments: list[str], tail: str, indent: str, width: int) -> str:

@@ -1,0 +1,82 @@
+"""`setpoint manifests`."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from setpoint._cli import target
+from setpoint._codegen.deployment import manifests_for
+from setpoint._codegen.rights import is_ours
+from setpoint._codegen.yaml_text import to_yaml
+from setpoint._model.errors import UsageError
+from setpoint._runtime.operator import Operator
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="setpoint manifests",
+        description="Print an operator's CRDs, RBAC and Deployment, for `kubectl apply --server-side -f -`.",
+    )
+    parser.add_argument(
+        "--deploy-image", metavar="IMAGE", required=True, type=_image, help="holds setpoint and TARGET"
+    )
+    parser.add_argument(
+        "--deploy-namespace", metavar="NS", type=_namespace, help="default: the operator's name, and -system"
+    )
+    parser.add_argument(
+        "--skip-namespaces", action="store_true", help="print no Namespace: something else manages them"
+    )
+    operator, options, flags = target.parse(parser, arguments)
+    if not operator._declarations:
+        raise UsageError(f"{options.target} has no controller; import the module that defines them")
+    namespace = options.deploy_namespace or operator.name.replace(".", "-")[:56].rstrip("-") + "-system"
+    inside = _in_image(options.target)
+    objects = manifests_for(operator, options.deploy_image, namespace, [inside, *flags])
+    notes = list(_notes(operator))
+    if inside != options.target:
+        notes.append(f"The image must hold {inside.partition(':')[0]} in its working folder.")
+    sys.stdout.write("".join(map(_comment, notes)))
+    sys.stdout.write(to_yaml(o for o in objects if o["kind"] != "Namespace" or not options.skip_namespaces))
+    return 0
+
+
+def _comment(text: str) -> str:
+    return f"# {text.encode('unicode_escape').decode()}\n"
+
+
+def _image(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an image; write one like example.com/pages:1.0")
+    return text
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} cannot name a namespace; use up to 63 lower-case letters, digits and dashes"
+        )
+    return text
+
+
+def _in_image(name: str) -> str:
+    """TARGET as the container will find it: a path that leaves the project means nothing there."""
+    source, colon, attribute = name.partition(":")
+    path = Path(source)
+    if not source.endswith(".py") or not (path.is_absolute() or ".." in path.parts):
+        return name
+    path, here = path.resolve(), Path.cwd().resolve()
+    return (path.relative_to(here).as_posix() if path.is_relative_to(here) else path.name) + colon + attribute
+
+
+def _notes(operator: Operator) -> Iterator[str]:
+    """What is left out on purpose, and how to have it."""
+    declarations = operator._declarations
+    own = {each.own._selection.kind for each in declarations if each.own}
+    written = {scope._selection.kind for each in declarations for scope in each.writes}
+    read = {scope._selection.kind for each in declarations for scope in each.reads}
+    for name in sorted({kind.kind for kind in own if not is_ours(kind)} - {kind.kind for kind in written}):
+        yield f"{name} objects may be changed. To create or delete them, list the kind in writes=."
+    for name in sorted({kind.kind for kind in read | written if is_ours(kind)} - {kind.kind for kind in own}):
+        yield f"{name} gets no CRD, since no controller runs on it. If it is not yours, say external=True."

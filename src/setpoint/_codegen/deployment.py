@@ -1,0 +1,99 @@
+"""All the objects that put an operator in a cluster, in the order in which they can be applied."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from setpoint._codegen.rights import is_ours, rules_for
+from setpoint._model.errors import DefinitionError
+from setpoint._model.schema import crd_for
+from setpoint._runtime.operator import Operator
+
+Object = dict[str, Any]
+
+_RBAC = "rbac.authorization.k8s.io"
+_PORT = 8080
+_ALWAYS_THERE = {"", "default", "kube-system", "kube-public", "kube-node-lease"}
+
+
+def manifests_for(operator: Operator, image: str, namespace: str, target: Sequence[str]) -> list[Object]:
+    """`target` is what follows `setpoint run` in the container."""
+    rules = rules_for(operator, namespace)
+    namespaces = sorted({namespace, *rules} - _ALWAYS_THERE)
+    return [
+        *({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": each}} for each in namespaces),
+        *_crds(operator),
+        _object(operator, "v1", "ServiceAccount", operator.name, namespace),
+        *(each for where, held in rules.items() for each in _role(operator, namespace, where, held)),
+        _deployment(operator, image, namespace, target),
+    ]
+
+
+def _crds(operator: Operator) -> list[Object]:
+    found: dict[str, tuple[type, Object]] = {}
+    for declaration in operator._declarations:
+        if declaration.own and is_ours(kind := declaration.own._selection.kind):
+            crd = crd_for(kind)
+            first, other = found.setdefault(crd["metadata"]["name"], (kind, crd))
+            if other != crd:
+                raise DefinitionError(
+                    f"{first.__name__} and {kind.__name__} both define {crd['metadata']['name']}; "
+                    "give external=True to the one that is partial or old"
+                )
+    return [crd for _, crd in found.values()]
+
+
+def _labels(operator: Operator) -> Object:
+    return {"app.kubernetes.io/name": operator.name}
+
+
+def _object(
+    operator: Operator, api_version: str, kind: str, name: str, namespace: str, **rest: Any
+) -> Object:
+    metadata = {"name": name, **({"namespace": namespace} if namespace else {}), "labels": _labels(operator)}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **rest}
+
+
+def _role(operator: Operator, home: str, where: str, rules: list[Object]) -> Iterator[Object]:
+    # Not the bare name: an operator called `admin`, or a second install, would overwrite another's role.
+    kind, name = "Role" if where else "ClusterRole", f"setpoint:{home}:{operator.name}"
+    yield _object(operator, f"{_RBAC}/v1", kind, name, where, rules=rules)
+    yield {
+        **_object(operator, f"{_RBAC}/v1", f"{kind}Binding", name, where),
+        "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": operator.name, "namespace": home}],
+    }
+
+
+def _deployment(operator: Operator, image: str, namespace: str, target: Sequence[str]) -> Object:
+    arguments = [*target, "--leader-elect", f"--lease-namespace={namespace}", f"--http=:{_PORT}"]
+    alive = {"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5}
+    container = {
+        "name": "operator",
+        "image": image,
+        "command": ["setpoint", "run"],
+        "args": [each.replace("$", "$$") for each in arguments],  # the kubelet expands $(NAME) and $$
+        "ports": [{"name": "http", "containerPort": _PORT}],
+        "startupProbe": {**alive, "periodSeconds": 2, "failureThreshold": 60},
+        "livenessProbe": alive,
+        "readinessProbe": {"httpGet": {"path": "/readyz", "port": "http"}, "timeoutSeconds": 5},
+        "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+    }
+    selector = {"matchLabels": _labels(operator)}
+    apart = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
+    pod = {
+        "serviceAccountName": operator.name,
+        # No runAsUser: OpenShift picks one, and refuses any other.
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+        "volumes": [{"name": "tmp", "emptyDir": {}}],
+        "topologySpreadConstraints": [{**apart, "labelSelector": selector}],
+    }
+    template = {"metadata": {"labels": _labels(operator)}, "spec": pod}
+    spec = {"replicas": 2, "selector": selector, "template": template}
+    return _object(operator, "apps/v1", "Deployment", operator.name, namespace, spec=spec)
