@@ -48,7 +48,9 @@ async def table_from(client: Client) -> dict:
 def _shape(schema, schemas, types):
     """In the notation of `shapes.py`. None for a scalar or an atomic list, which need no entry."""
     if "atomic" in (schema.get("x-kubernetes-map-type"), schema.get("x-kubernetes-list-type")):
-        return "atomic" if "x-kubernetes-map-type" in schema else None
+        if "x-kubernetes-list-type" in schema:
+            return None
+        return "atomic map" if "additionalProperties" in schema else "atomic"
     if name := _reference(schema):
         if "properties" not in schemas[name] or schemas[name].get("x-kubernetes-map-type") == "atomic":
             return _shape(schemas[name], schemas, types)

@@ -4,11 +4,13 @@ A decision depends on the seed, on its site, and on how often that site has been
 out leaves the decisions elsewhere as they were, which is what lets a failure be shrunk.
 """
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Mapping
 from hashlib import blake2b
 from typing import NamedTuple
 
 FaultId = tuple[str, int]
+"""A site, and how often it has been asked by then."""
 
 KINDS = ("slow", "refuse", "lose", "crash", "lag", "drop", "expire")
 BUDGET = 8  # between two actions of the script; few enough that retries always win in the end
@@ -24,17 +26,20 @@ class Fault(NamedTuple):
         return scaled(self.size, 0.02, 4.0)
 
 
+Plan = Mapping[FaultId, Fault]
+
+
 def scaled(fraction: float, least: float, most: float) -> float:
     """As likely in one order of magnitude as in another."""
     return round(float(least * (most / least) ** fraction), 6)
 
 
 class Chance:
-    def __init__(self, seed: int, allowed: Collection[FaultId] | None) -> None:
-        """Only the `allowed` faults happen, or any if that is None."""
-        self.fired: list[FaultId] = []
+    def __init__(self, seed: int, plan: Plan | None) -> None:
+        """The faults of `plan` happen, and no others. With no plan, the seed chooses."""
+        self.fired: dict[FaultId, Fault] = {}
         self.budget = BUDGET
-        self._seed, self._allowed = seed, allowed
+        self._seed, self._plan = seed, plan
         self._asked: dict[str, int] = {}
         # Each seed has only some kinds of fault. With all of them, a crash would mend what the others break.
         self._rates = {
@@ -50,20 +55,28 @@ class Chance:
         """Of one trip over a healthy network."""
         return scaled(self.draw(site), 0.0002, 0.005)
 
+    async def pause(self, least: float, most: float) -> None:
+        """Of the script. One in four is none at all."""
+        if (drawn := self.draw("pause")) > 0.25:
+            await asyncio.sleep(scaled((drawn - 0.25) / 0.75, least, most))
+
     def fault(self, site: str, *kinds: str) -> Fault | None:
         site = f"fault {site}"
         drawn = self.draw(site)
         name = site, self._asked[site]
-        if not self.budget or (self._allowed is not None and name not in self._allowed):
-            return None
-        for kind in kinds:
+        fault = self._choose(drawn, kinds) if self._plan is None else self._plan.get(name)
+        if fault is not None:
+            self.fired[name] = fault
+        return fault
+
+    def _choose(self, drawn: float, kinds: tuple[str, ...]) -> Fault | None:
+        for kind in kinds if self.budget else ():
             rate = self._rates.get(kind, 0.0)
             if drawn < rate:
                 self.budget -= 1
-                self.fired.append(name)
                 return Fault(kind, drawn / rate)
             drawn -= rate
         return None
 
     def end_faults(self) -> None:
-        self._allowed = ()
+        self._plan = {}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from setpoint._model.errors import UsageError
 from setpoint._runtime.keys import KeyState
+from setpoint.testing._simulator.checks import Finding
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.process import Process
 
@@ -14,14 +15,6 @@ LULL = 600.0  # timers that have fired for this long without a write are only po
 MOST_TURNS = 1_000_000  # of the loop, between two actions of the script
 _MOST_FAILURES = 20
 _DAY = 86_400.0
-
-
-class Finding(Exception):
-    """What ends a run as a failure. Two runs have failed alike if `check` is the same."""
-
-    def __init__(self, check: str, message: str) -> None:
-        super().__init__(message)
-        self.check = check
 
 
 class Rest:

@@ -1,6 +1,5 @@
 """One run: one seed, from the starting objects to the last check."""
 
-import inspect
 import random
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -8,11 +7,12 @@ from typing import Any
 
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
-from setpoint.testing._simulator.chance import Chance, FaultId
+from setpoint.testing._simulator.chance import Chance, Plan
+from setpoint.testing._simulator.checks import Finding, breach_of, finding_from
 from setpoint.testing._simulator.loop import VirtualLoop
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.process import Process, Source
-from setpoint.testing._simulator.rest import Finding, Rest
+from setpoint.testing._simulator.rest import Rest
 from setpoint.testing._simulator.server.errors import Refusal
 from setpoint.testing._simulator.server.kinds import Kinds
 from setpoint.testing._simulator.server.storage import Change
@@ -36,9 +36,9 @@ class Scenario:
 
 
 class Run:
-    def __init__(self, scenario: Scenario, seed: int, allowed: Collection[FaultId] | None) -> None:
+    def __init__(self, scenario: Scenario, seed: int, plan: Plan | None) -> None:
         self.finding: Finding | None = None
-        self.chance = Chance(seed, allowed)
+        self.chance = Chance(seed, plan)
         self.loop = VirtualLoop(self._turning, self._abort)
         self.network = Network(self.loop, scenario.kinds.fresh(), self.chance, self._abort)
         self._scenario, self._rest = scenario, Rest(self.network, scenario.periodic)
@@ -73,12 +73,14 @@ class Run:
         self._world = World(self.network, rest)
         self._set_up()
         if scenario.script is not None:
+            # Or the operators' first lists would always hold the script's first writes.
+            await self.chance.pause(0.005, 0.2)
             try:
                 await scenario.script(self._world)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # `pytest.fail` raises no Exception
-                raise _finding("the script", error) from error
+                raise finding_from(error, "the script") from error
         await rest.run_timers_down()
         self.chance.end_faults()
         self._check(scenario.at_rest, "at rest")
@@ -110,20 +112,8 @@ class Run:
 
     def _check(self, invariants: Sequence[Invariant], when: str) -> None:
         for invariant in invariants:
-            try:
-                result = invariant(self._world)
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:
-                self._abort(_finding(f"the invariant {_name_of(invariant)}", error, f" {when}"))
-                return
-            # A lambda's None is a look-up that found nothing; a function's is the end of its asserts.
-            if not result and (result is not None or getattr(invariant, "__name__", "") == "<lambda>"):
-                name = _name_of(invariant)
-                self._abort(Finding(name, f"the invariant {name} gave {result!r} {when}"))
-            elif inspect.iscoroutine(result):
-                result.close()
-                self._abort(UsageError("an invariant cannot be async; read with world.get and world.list"))
+            if breach := breach_of(invariant, self._world, when):
+                self._abort(breach)
 
     def _turning(self, seconds: float | None) -> bool:
         if not self._rest.is_over:
@@ -153,18 +143,3 @@ class Run:
             self.loop.run_forever()
         del self.network.timeline.lines[self._lines :]
         self.loop.close()
-
-
-def _name_of(function: Invariant) -> str:
-    function = getattr(function, "func", function)
-    name = getattr(function, "__name__", type(function).__name__)
-    return f"on line {function.__code__.co_firstlineno}" if name == "<lambda>" else name
-
-
-def _finding(who: str, error: BaseException, when: str = "") -> Finding:
-    trace = error.__traceback__
-    line = trace.tb_next.tb_lineno if trace and trace.tb_next else 0
-    text = str(error) if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
-    finding = Finding(f"{who} {line} {type(error)}", f"{who} failed{when}: {text or f'see line {line}'}")
-    finding.__cause__ = error
-    return finding

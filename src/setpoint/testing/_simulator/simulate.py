@@ -114,7 +114,7 @@ def _search_in_thread(scenario: Scenario, seeds: Iterable[int], faults: bool) ->
 def _search(scenario: Scenario, seeds: Iterable[int], faults: bool) -> SimulationFailure | None:
     for seed in seeds:
         with _no_logs():
-            run = Run(scenario, seed, None if faults else ()).play()
+            run = Run(scenario, seed, None if faults else {}).play()
             if run.finding is None:
                 continue
             needed = needed_faults(scenario, seed, run)
@@ -138,10 +138,9 @@ _NOT_REPEATABLE = (
 @contextmanager
 def _no_logs() -> Iterator[None]:
     """Each fault would log an error, and bury the lines of the run that matters."""
-    logger = logging.getLogger("setpoint")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    level = logging.root.manager.disable
+    logging.disable()
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logging.disable(level)

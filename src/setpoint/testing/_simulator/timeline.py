@@ -19,7 +19,7 @@ class Line:
     who: str
     what: str | Callable[[], str]
     is_fault: bool = False
-    shown: bool = True
+    shown: bool = True  # even when there is no room for every line
     changed: bool = False  # it tells of a write
     controller: str = ""  # if it tells of the start of a pass
 
@@ -38,7 +38,7 @@ class Timeline:
 
     def text(self, *, most: int = _MOST_LINES) -> str:
         """The last lines, and before them the faults and the script's last actions."""
-        lines = [line for line in self.lines if line.shown]
+        lines = [line for line in self.lines if line.shown or len(self.lines) <= most]
         actions = [at for at, line in enumerate(lines[:-most]) if line.who == "script"][-5:]
         chosen = [
             at for at, line in enumerate(lines) if line.is_fault or at in actions or at >= len(lines) - most

@@ -18,7 +18,7 @@ from setpoint.testing._simulator.timeline import Line
 from setpoint.testing._simulator.watches import Watch
 
 this_pass: ContextVar[Line | None] = ContextVar("this_pass", default=None)
-"""The start of the pass that is making a request. Only passes that write are shown in a timeline."""
+"""The start of the pass that is making a request. A long timeline shows only the passes that write."""
 
 Answer = Response | Exception
 _BUSY = Response(429, encode(Refusal(429, "TooManyRequests", "too many requests (simulated)").status), 1)

@@ -1,6 +1,5 @@
 """World: what a script and the invariants are given."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
@@ -14,7 +13,7 @@ from setpoint._client.environment import Environment
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._model.selectors import Labels, as_selector, terms_of
-from setpoint.testing._simulator.chance import BUDGET, scaled
+from setpoint.testing._simulator.chance import BUDGET
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.rest import Rest
 from setpoint.testing._simulator.server.selection import Selection
@@ -108,5 +107,4 @@ class World:
         chance = self._network.chance
         chance.budget = BUDGET
         self._rest.acted()
-        if (drawn := chance.draw("pause")) > 0.25:
-            await asyncio.sleep(scaled((drawn - 0.25) / 0.75, 0.0005, 0.05))
+        await chance.pause(0.0005, 0.05)

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from setpoint._model.diff import same
 from setpoint.testing._simulator.server.shapes import FREE, Shape
 
 Path = tuple[str, ...]
@@ -38,13 +39,20 @@ def flatten(
     """Every path, with its value if it is a leaf."""
     into = {} if into is None else into
     children = _children(value, shape)
-    into[above] = value if children is None else _BRANCH
+    into[above] = _BRANCH if children else value
     for step, child, inner in children or ():
         if type(child) is str:
             into[(*above, step)] = child
         else:
             flatten(child, inner, (*above, step), into)
     return into
+
+
+def differs(before: Any, after: Any) -> bool:
+    """Of two values of `flatten`. A map or list that only gains or loses members has not changed itself."""
+    if before is _BRANCH or after is _BRANCH:
+        return (after if before is _BRANCH else before) not in (_BRANCH, None, {}, [])
+    return not same(before, after)
 
 
 def claimed(value: Any, shape: Shape, above: Path = ()) -> set[Path]:

@@ -3,7 +3,6 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from setpoint._model.diff import same
 from setpoint.testing._simulator.server import fields
 from setpoint.testing._simulator.server.errors import Refusal
 from setpoint.testing._simulator.server.fields import Path
@@ -32,7 +31,7 @@ def _difference(old: Data, new: Data, shape: Shape) -> tuple[set[Path], set[Path
     """The paths that were added or changed, and those that were removed."""
     keys = [key for key in {**old, **new} if old.get(key, _ABSENT) is not new.get(key, _ABSENT)]
     before, after = (fields.flatten({k: data[k] for k in keys if k in data}, shape) for data in (old, new))
-    changed = {path for path, value in after.items() if not same(before.get(path, _ABSENT), value)}
+    changed = {path for path, value in after.items() if fields.differs(before.get(path, _ABSENT), value)}
     return changed - _NOBODYS, before.keys() - after.keys()
 
 

@@ -73,7 +73,7 @@ def _as_in_go(value: Any, shape: Shape) -> Any:
     return {
         key: _as_in_go(each, shape.of(key))
         for key, each in value.items()
-        if each not in (None, []) and (each != {} or shape.fields.get(key) is not FREE)
+        if each not in (None, []) and (each != {} or key not in shape.fields or shape.fields[key].closed)
     }
 
 
@@ -142,6 +142,10 @@ def _problems(kind: Kind, new: Data, old: Data | None) -> Iterator[str]:
         is_standard = name in ("kubernetes", "orphan", "foregroundDeletion")
         if not _KEY.fullmatch(name) or (kind.api_version == "v1" and "/" not in name and not is_standard):
             yield f"metadata.finalizers: Invalid value: {name!r}: must be a qualified name"
+    if kind.is_a(*_WORKLOADS):
+        for at, container in enumerate(_at(new, "spec.template.spec.containers") or ()):
+            if not container.get("image"):
+                yield f"spec.template.spec.containers[{at}].image: Required value"
     if kind.schema is not None:
         yield from schemas.problems(new, kind.schema)
         if twice := fields.repeated({**new, "metadata": {}}, kind.shape):

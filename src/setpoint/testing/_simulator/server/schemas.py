@@ -57,16 +57,18 @@ def conformed(value: Any, schema: Schema, *, root: bool = True, keep_nulls: bool
     return result
 
 
-def undeclared(value: Any, schema: Schema, path: str = "") -> Iterator[str]:
-    """The fields that pruning would drop. An apply that has one is refused."""
-    if type(value) is list and "items" in schema:
+def misfits(value: Any, schema: Schema, path: str = "") -> Iterator[str]:
+    """The fields that are not declared, or of the wrong type. An apply that has one is refused."""
+    if value is not None and "type" in schema and type(value) not in _TYPES[schema["type"]]:
+        yield path
+    elif type(value) is list and "items" in schema:
         for item in value:
-            yield from undeclared(item, schema["items"], f"{path}[]")
+            yield from misfits(item, schema["items"], f"{path}[]")
     elif type(value) is dict:
         for key, each in value.items():
             if not _is_free(key, schema, not path):
                 inner = _schema_of(key, schema)
-                yield from [f"{path}.{key}"] if inner is None else undeclared(each, inner, f"{path}.{key}")
+                yield from [f"{path}.{key}"] if inner is None else misfits(each, inner, f"{path}.{key}")
 
 
 def problems(value: Any, schema: Schema, path: str = "") -> Iterator[str]:

@@ -1,7 +1,7 @@
 """How the parts of a kind merge: which maps are atomic, and which lists are sets or have keys.
 
-`builtin.json` holds this for the built-in kinds. In it a shape is "atomic", "set", "map", the name of a
-type, or `[{key: default}, item]` for a list with keys.
+`builtin.json` holds this for the built-in kinds. In it a shape is "map", "atomic map", "set", the name of a
+struct, "atomic" for an atomic struct, or `[{key: default}, item]` for a list with keys.
 """
 
 import json
@@ -32,7 +32,12 @@ class Shape:
 FREE = Shape()
 """With no schema, maps merge by key and lists are replaced."""
 
-_SIMPLE = {"map": FREE, "atomic": Shape(atomic=True), "set": Shape(is_set=True)}
+_SIMPLE = {
+    "map": FREE,
+    "atomic map": Shape(atomic=True),
+    "atomic": Shape(atomic=True, closed=True),
+    "set": Shape(is_set=True),
+}
 _named: dict[str, Shape] = {}
 
 

@@ -1,7 +1,7 @@
 """The stored objects, and the history of their changes. Stored data is never changed in place."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,10 +20,12 @@ class Stored:
     kind: Kind
     data: Data  # without managedFields
     owners: Owners
+    # The empty metadata that an apply leaves in etcd. No read shows it, but dropping it is a write.
+    residue: Data = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.meta: dict[str, Any] = self.data["metadata"]
-        self.key: Key = self.meta.get("namespace", ""), self.meta["name"]
+        self.key: Key = self.meta.get("namespace", ""), self.meta.get("name", "")
 
     def __str__(self) -> str:
         return f"{self.kind.name} {path_of(*self.key)}"
@@ -38,7 +40,9 @@ class Stored:
         return entry_from(self.raw)
 
     def with_meta(self, **changes: Any) -> "Stored":
-        return Stored(self.kind, {**self.data, "metadata": {**self.meta, **changes}}, self.owners)
+        return Stored(
+            self.kind, {**self.data, "metadata": {**self.meta, **changes}}, self.owners, self.residue
+        )
 
 
 class Change(NamedTuple):

@@ -11,7 +11,7 @@ from setpoint._model.errors import UsageError
 from setpoint.testing._simulator.server import fields, ownership, rules, schemas
 from setpoint.testing._simulator.server.errors import Refusal, Unsupported, bad_request, conflict, not_found
 from setpoint.testing._simulator.server.kinds import Kind, Kinds
-from setpoint.testing._simulator.server.ownership import Data, Manager, Owners
+from setpoint.testing._simulator.server.ownership import Data, Manager
 from setpoint.testing._simulator.server.storage import Storage, Stored
 
 _SERVERS = ("uid", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
@@ -39,7 +39,7 @@ class Server:
             owners = ownership.after_update(
                 {}, Manager("Update", "setpoint"), {}, rules.with_status(kind, data, {}), kind.shape
             )
-            self._insert(kind, data, owners)
+            self._insert(Stored(kind, data, owners))
 
     def get(self, kind: Kind, key: Key) -> Stored:
         stored = self.storage.get(kind, key)
@@ -56,9 +56,8 @@ class Server:
         if "resourceVersion" in meta:
             raise Unsupported("a create that has a resourceVersion")
         data = _unborn(kind, data)
-        return self._insert(
-            kind, data, ownership.after_update({}, Manager("Update", manager), {}, data, kind.shape)
-        )
+        owners = ownership.after_update({}, Manager("Update", manager), {}, data, kind.shape)
+        return self._insert(Stored(kind, data, owners))
 
     def patch(self, old: Stored, patched: Data, manager: str, subresource: str = "") -> Stored:
         kind = old.kind
@@ -75,30 +74,33 @@ class Server:
         owners = old.owners and ownership.after_update(  # one that has no record yet gets none
             old.owners, Manager("Update", manager, subresource), old.data, data, kind.shape
         )
-        return self._replace(old, data, owners)
+        return self._replace(old, Stored(kind, data, owners))
 
     def apply(self, kind: Kind, key: Key, body: Data, manager: str, force: bool) -> Stored:
         if (body.get("apiVersion"), body.get("kind")) != (kind.api_version, kind.name):
             raise bad_request(f"an apply needs apiVersion {kind.api_version} and kind {kind.name}")
-        misfit = fields.repeated(body, kind.shape) or next(
-            schemas.undeclared(body, kind.schema or _OPEN), None
-        )
+        misfit = fields.repeated(body, kind.shape) or next(schemas.misfits(body, kind.schema or _OPEN), None)
         if misfit:
-            raise Refusal(500, "", f"failed to create typed patch object: {misfit}: repeated or not declared")
+            raise Refusal(
+                500,
+                "",
+                f"failed to create typed patch object: {misfit} is repeated or does not fit the schema",
+            )
         old, body = self.storage.get(kind, key), rules.with_status(kind, body, {})
         live, owners = (old.data, old.owners) if old else ({}, {})
         if old and not owners:
             owners = ownership.after_update({}, Manager("Update", "before-first-apply"), {}, live, kind.shape)
         data, owners = ownership.apply(owners, Manager("Apply", manager), live, body, kind.shape, force=force)
-        data = rules.tidied(kind, data, applied=True)
+        empty = {key: value for key, value in data["metadata"].items() if value in (None, [], {})}
+        data, residue = rules.tidied(kind, data, applied=True), {} if kind.builtin else empty
         _place(data["metadata"], key)
         if old is None:
             if "uid" in data["metadata"]:
                 raise conflict(kind.plural, key[1], "uid mismatch: no existing object was found")
-            return self._insert(kind, _unborn(kind, data), owners)
+            return self._insert(Stored(kind, _unborn(kind, data), owners, residue))
         self._check_version(old, data)
         _inherit(old, data)
-        return self._replace(old, data, owners)
+        return self._replace(old, Stored(kind, data, owners, residue))
 
     def delete(self, old: Stored, preconditions: Data, grace: int | None = None) -> Stored | None:
         """The object if it has to wait for something, or None if it is gone."""
@@ -115,7 +117,7 @@ class Server:
             return None
         if "deletionTimestamp" in meta and grace >= meta.get("deletionGracePeriodSeconds", 0):
             return old
-        new = old.with_meta(deletionTimestamp=self._timestamp(grace))
+        new = Stored(kind, old.with_meta(deletionTimestamp=self._timestamp(grace)).data, old.owners)
         if kind.is_a("Namespace"):
             new.data["status"] = {**old.data["status"], "phase": "Terminating"}
         else:
@@ -124,9 +126,8 @@ class Server:
             new.meta["generation"] += 1
         return self.storage.put(new)
 
-    def _insert(self, kind: Kind, data: Data, owners: Owners) -> Stored:
-        meta = data["metadata"]
-        key = meta.get("namespace", ""), meta.get("name", "")
+    def _insert(self, new: Stored) -> Stored:
+        kind, data, meta, key = new.kind, new.data, new.meta, new.key
         if kind.namespaced and "deletionTimestamp" in self.get(self.kinds.namespace, ("", key[0])).meta:
             why = f"unable to create new content in namespace {key[0]} because it is being terminated"
             raise Refusal(403, "Forbidden", why, "NamespaceTerminating")
@@ -139,19 +140,20 @@ class Server:
         digest = blake2b(repr((self._salt, kind.api_version, kind.name, key, birth)).encode(), digest_size=16)
         meta.setdefault("uid", str(UUID(bytes=digest.digest(), version=4)))
         meta.setdefault("creationTimestamp", self._timestamp())
-        return self._put(Stored(kind, data, owners))
+        return self._put(new)
 
-    def _replace(self, old: Stored, data: Data, owners: Owners) -> Stored:
+    def _replace(self, old: Stored, new: Stored) -> Stored:
+        data = new.data
         if rules.begins_generation(old.kind, old.data, data):
             data["metadata"]["generation"] += 1
         rules.validate(old.kind, data, old.data)
-        new = Stored(old.kind, data, owners)
         if "deletionTimestamp" in new.meta and not (
             new.meta.get("deletionGracePeriodSeconds") or _is_held(new)
         ):
             self.storage.remove(old)
             return new
-        return old if owners == old.owners and same(data, old.data) else self._put(new)
+        unchanged = (new.owners, new.residue) == (old.owners, old.residue) and same(data, old.data)
+        return old if unchanged else self._put(new)
 
     def _put(self, new: Stored) -> Stored:
         stored = self.storage.put(new)
@@ -196,6 +198,8 @@ def _inherit(old: Stored, data: Data) -> None:
     for field in _SERVERS:
         if field in old.meta and (field not in meta or field not in ("uid", "deletionGracePeriodSeconds")):
             meta[field] = old.meta[field]
+    if old.kind.builtin and old.kind.has_status:
+        data.setdefault("status", {})
     if old.kind.is_a("Namespace"):
         data["spec"] = old.data["spec"]
 
