@@ -16,7 +16,8 @@ from setpoint._runtime.journal import Journal
 
 log = logging.getLogger("setpoint")
 
-_PASS_SECONDS, _EVENT_SECONDS = 3.3, 0.4  # with the Lease's release, under the 5 s that SIGTERM allows
+# With the Lease's release, these stay under the 5 s that SIGTERM allows.
+_PASS_SECONDS, _EVENT_SECONDS, _CANCEL_SECONDS = 3.3, 0.4, 0.3
 
 
 class Leadership(Protocol):
@@ -74,7 +75,7 @@ class Runtime:
             self._failure.cancel()
             for task in self._tasks:
                 task.cancel()
-            await asyncio.wait(self._tasks, timeout=0.3)
+            await asyncio.wait(self._tasks, timeout=_CANCEL_SECONDS)
             # Only once no pass can write any more.
             if self.leadership is not None and all(task.done() for task in self._working):
                 await self.leadership.release()
