@@ -21,6 +21,7 @@ from setpoint import (
 from setpoint.kinds.node_v1 import RuntimeClass
 from setpoint.operators.kata import api, plan
 from setpoint.operators.kata.api import KataConfig, MachineConfig, MachineConfigPool, Node, Pod
+from setpoint.operators.kata.pods import PodFinder
 from setpoint.operators.kata.status import blocked, with_progress
 from setpoint.operators.kata.views import Cluster, PoolView, node_selector, node_view, pool_view, used_labels
 
@@ -32,7 +33,7 @@ POD_RECHECK_SECONDS = 5
 def operator() -> Operator:
     """SANDBOXED_CONTAINERS_EXTENSION names the OS extension (default: kata-containers)."""
     extension = os.environ.get("SANDBOXED_CONTAINERS_EXTENSION") or "kata-containers"
-    made = Operator("kata")
+    made, pods = Operator("kata"), PodFinder()
     # The runtime logs why each pass runs at DEBUG. Here that is the record of a rollout, so it is always on.
     logging.getLogger("setpoint.kata.install").setLevel(logging.DEBUG)
 
@@ -51,7 +52,7 @@ def operator() -> Operator:
             return None
         cluster = _read_cluster(ctx, kata, pools, converged, selector, extension)
         if plan.should_uninstall(kata):
-            await _wait_for_pods(ctx, kata)
+            await _wait_for_pods(ctx, kata, pods)
             await _write(ctx, kata, plan.uninstall(kata, cluster, ctx.now()))
             return None
         if plan.lacks_eligible_node(kata, cluster):
@@ -102,15 +103,12 @@ def _exists(obj: object) -> bool:
     return True
 
 
-async def _wait_for_pods(ctx: Context, kata: KataConfig) -> None:
-    """Asks the server: a cache of every Pod would cost memory for ever, to serve only a removal."""
-    if kata.status is None or not kata.status.runtime_classes:
-        return
-    for pod in await ctx.client.list(Pod):
-        if (name := pod.spec.runtime_class_name) and name in kata.status.runtime_classes:
-            await ctx.set_status(kata, with_progress(kata.status, blocked(name), ctx.now()))
-            why = f"Pod {pod.metadata.namespace}/{pod.metadata.name} uses the RuntimeClass {name}"
-            raise Pending(why, after=POD_RECHECK_SECONDS)
+async def _wait_for_pods(ctx: Context, kata: KataConfig, pods: PodFinder) -> None:
+    if kata.status and (pod := await pods.using(ctx.client, kata.status.runtime_classes)):
+        name = str(pod.spec.runtime_class_name)
+        await ctx.set_status(kata, with_progress(kata.status, blocked(name), ctx.now()))
+        why = f"Pod {pod.metadata.namespace}/{pod.metadata.name} uses the RuntimeClass {name}"
+        raise Pending(why, after=POD_RECHECK_SECONDS)
 
 
 async def _write(ctx: Context, kata: KataConfig, writes: list[plan.Write]) -> KataConfig:
