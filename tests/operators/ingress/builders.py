@@ -2,10 +2,11 @@
 
 from datetime import UTC, datetime
 
-from setpoint import from_dict, replace, to_dict
+from setpoint import ObjectMeta, from_dict, replace, to_dict
 from setpoint._model.diff import patched
+from setpoint.kinds.core_v1 import Container, Pod, PodSpec
 from setpoint.operators.ingress import admission
-from setpoint.operators.ingress.api import IngressController
+from setpoint.operators.ingress.api import POD_LABEL, ROUTER_NAMESPACE, IngressController
 from setpoint.operators.ingress.deployment import router_deployment
 from setpoint.operators.ingress.platform import Platform
 
@@ -31,6 +32,11 @@ def router(*args, **spec):
 
 def deployment(router, platform=PLATFORM, stored=None):
     return router_deployment(stored, router, platform, IMAGE)
+
+
+def router_pod(name):
+    meta = ObjectMeta(name=name, namespace=ROUTER_NAMESPACE, labels={POD_LABEL: name})
+    return Pod(metadata=meta, spec=PodSpec(containers=[Container(name="router", image=IMAGE)]))
 
 
 def edited(obj, patch):

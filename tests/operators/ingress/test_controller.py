@@ -5,14 +5,11 @@ import asyncio
 import pytest
 
 from setpoint import Condition, ObjectMeta, replace
-from setpoint._demo.ingress import KINDS, cluster_config, rolled_out
+from setpoint._demo.ingress import cluster_config, rolled_out
 from setpoint.kinds.apps_v1 import Deployment
 from setpoint.kinds.core_v1 import (
-    Container,
     Event,
     Namespace,
-    Pod,
-    PodSpec,
     Service,
     ServicePort,
     ServiceSpec,
@@ -26,43 +23,14 @@ from setpoint.operators.ingress.api import (
     IngressController,
 )
 from setpoint.operators.ingress.controller import NAMESPACE_LABELS, operator
-from setpoint.testing import eventually, install_crds, running
-from tests.operators.ingress.builders import IMAGE, deployment, edited, ingress_controller, router, verdicts
-
-
-class World:
-    def __init__(self, client, namespace):
-        self.client, self.namespace = client, namespace
-
-    def running(self):
-        return running(operator(image=IMAGE, release_version="1.0", namespace=self.namespace), self.client)
-
-    async def configure(self):
-        for obj in cluster_config("apps.test"):
-            await self.client.create(obj)
-
-    async def add(self, *args, **spec):
-        ic = edited(ingress_controller(*args, **spec), {"metadata": {"namespace": self.namespace}})
-        return await self.client.create(ic)
-
-    async def ic(self, name="default"):
-        return await self.client.get(IngressController, name, namespace=self.namespace)
-
-    async def verdicts(self, name="default"):
-        return verdicts((await self.ic(name)).status.conditions)
-
-    async def get(self, kind, name):
-        return await self.client.get(kind, name, namespace=ROUTER_NAMESPACE)
-
-    async def names(self, kind):
-        return [each.metadata.name for each in await self.client.list(kind, namespace=ROUTER_NAMESPACE)]
-
-
-@pytest.fixture
-async def world(client, namespace):
-    await install_crds(client, *KINDS)
-    await client.apply(Namespace(metadata=ObjectMeta(name=ROUTER_NAMESPACE)))
-    return World(client, namespace)
+from setpoint.testing import eventually
+from tests.operators.ingress.builders import (
+    deployment,
+    edited,
+    router,
+    router_pod,
+    verdicts,
+)
 
 
 @pytest.fixture
@@ -212,12 +180,7 @@ async def test_of_many_that_want_one_domain_one_gets_it_and_then_the_next(world,
 async def test_a_deletion_waits_for_the_routers_own_pods(world, client, run):
     ic = await world.add("x", domain="x.test")
     await run.settled()
-    pods = {}
-    for name in ("x", "default"):
-        meta = ObjectMeta(name=name, namespace=ROUTER_NAMESPACE, labels={api.POD_LABEL: name})
-        pods[name] = await client.create(
-            Pod(metadata=meta, spec=PodSpec(containers=[Container(name="c", image="i")]))
-        )
+    pods = {name: await client.create(router_pod(name)) for name in ("x", "default")}
     await client.delete(ic)
     await run.settled()
     assert await world.names(Deployment) == ["router-default"]

@@ -9,13 +9,13 @@ import pytest
 from setpoint import Condition, ObjectMeta, replace
 from setpoint._demo.ingress import cluster_config, rolled_out
 from setpoint.kinds.apps_v1 import Deployment
-from setpoint.kinds.core_v1 import Container, Namespace, Pod, PodSpec, Service, ServicePort, ServiceSpec
+from setpoint.kinds.core_v1 import Namespace, Pod, Service, ServicePort, ServiceSpec
 from setpoint.operators.ingress import api
 from setpoint.operators.ingress.admission import held_domains
 from setpoint.operators.ingress.api import ROUTER_NAMESPACE, ClusterOperator, IngressController
 from setpoint.operators.ingress.controller import operator
 from setpoint.testing import simulate
-from tests.operators.ingress.builders import IMAGE, NAMESPACE, ingress_controller, verdicts
+from tests.operators.ingress.builders import IMAGE, NAMESPACE, ingress_controller, router_pod, verdicts
 
 SEEDS = int(os.environ.get("SETPOINT_SEEDS", "3"))
 CLUSTER = [Namespace(metadata=ObjectMeta(name=NAMESPACE)), *cluster_config("apps.test")]
@@ -105,11 +105,6 @@ def test_a_foreign_service_does_not_hold_up_the_grace_period():
     theirs = Service(metadata=meta, spec=ServiceSpec(ports=[ServicePort(port=1)]))
     objects = [*CLUSTER, theirs, ingress_controller(strategy="LoadBalancerService")]
     simulate(ingress, objects=objects, script=script, seeds=1, faults=False)
-
-
-def router_pod(name):
-    meta = ObjectMeta(name=name, namespace=ROUTER_NAMESPACE, labels={api.POD_LABEL: name})
-    return Pod(metadata=meta, spec=PodSpec(containers=[Container(name="router", image=IMAGE)]))
 
 
 def test_a_deletion_is_checked_every_fifteen_seconds():
