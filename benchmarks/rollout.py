@@ -1,6 +1,6 @@
 """Counts the passes and writes of one progressive rollout, at several numbers of managed clusters.
 
-    python benchmarks/rollout.py [--window 10] [CLUSTERS ...]
+    python -m benchmarks.rollout [--window 10] [CLUSTERS ...]
 
 The add-on manager and helloworld run against a real API server, and every cluster answers at once. The
 add-on is installed first; what is counted is the move of all clusters to another deployment config. The

@@ -38,7 +38,7 @@ def step(addons, *placements, settings=ONE_BY_ONE):
     ]
     status = {"defaultConfigReferences": [reference("base", "hb")], "installProgressions": entries}
     selections = [Selection(settings, [Group(0, frozenset(), frozenset(p[0].split()))]) for p in placements]
-    made = plan(management(status=status).status, selections, [member_of(each) for each in addons], NOW)
+    made = plan(management(status=status), selections, [member_of(each) for each in addons], NOW)
     after = {each.metadata.namespace: each for each in addons}
     for each in made.steps:
         held = after[each.member.cluster]
@@ -69,6 +69,13 @@ def test_what_each_addon_is_given():
         "selected clusters 6. configured addons 2/6 progressing..., 1 failed 1 timeout."
     ]
     assert step(list(after.values()), ("c1 c2 c3 c4 c5 c6", [GIVEN]))[0].steps == []
+
+
+def test_an_addon_that_is_about_to_be_uninstalled_is_not_handed_the_defaults():
+    cma, staying = management(placements=[]), addon("c1", references=[DONE])
+    assert plan(cma, [], [member_of(staying)], NOW).steps == []
+    leaving = replace(staying, metadata=replace(staying.metadata, deletion_timestamp=NOW))
+    assert [each.desired for each in plan(cma, [], [member_of(leaving)], NOW).steps] == [()]
 
 
 def test_the_last_placement_takes_a_cluster_only_once_it_has_an_addon():

@@ -120,7 +120,7 @@ async def configure(ctx: Context, cma: ClusterManagementAddOn, setbacks: Setback
         # Add-ons take Configured to mean that their references are complete (addon-framework#381).
         raise Pending("its status does not list the configs of its spec yet")
     selections = [read_selection(ctx, name, each) for each in placements_of(cma)]
-    steps, status, after = plan(cma.status, selections, read_members(ctx, name), ctx.now())
+    steps, status, after = plan(cma, selections, read_members(ctx, name), ctx.now())
 
     async def take(step: Step) -> None:
         addon = ctx.get(ManagedClusterAddOn, name, namespace=step.member.cluster, track=False)

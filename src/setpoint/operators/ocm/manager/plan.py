@@ -10,6 +10,7 @@ from setpoint import Condition, replace, with_condition
 from setpoint.operators.ocm.api import (
     AddOnReference,
     AddOnStatus,
+    ClusterManagementAddOn,
     Config,
     InstallProgression,
     ManagedClusterAddOn,
@@ -18,7 +19,7 @@ from setpoint.operators.ocm.api import (
 )
 from setpoint.operators.ocm.common import find, identity_of
 from setpoint.operators.ocm.manager.groups import Group, clusters_in
-from setpoint.operators.ocm.manager.layers import desired_references, handed_over, layer
+from setpoint.operators.ocm.manager.layers import by_placements, desired_references, handed_over, layer
 from setpoint.operators.ocm.manager.rollout import Choice, Standing, State, choose
 from setpoint.operators.ocm.manager.settings import Settings
 
@@ -47,6 +48,7 @@ class Member(NamedTuple):
     reason: str | None  # of the Progressing condition
     since: float | None
     configured: bool | None  # None unless the condition is one of ours, word for word
+    deleting: bool
 
 
 class Selection(NamedTuple):
@@ -89,14 +91,16 @@ def member_of(addon: ManagedClusterAddOn) -> Member:
         progress.reason if progress else None,
         since.timestamp() if since else None,
         next((value for value, ours in CONFIGURED.items() if words == ours), None),
+        addon.metadata.deletion_timestamp is not None,
     )
 
 
 def plan(
-    status: ManagementStatus, selections: Sequence[Selection], members: Sequence[Member], now: datetime
+    cma: ClusterManagementAddOn, selections: Sequence[Selection], members: Sequence[Member], now: datetime
 ) -> Plan:
-    """`selections` go with the entries of `status.install_progressions`, one for one."""
-    clock, defaults = now.timestamp(), status.default_config_references
+    """`selections` go with the entries of `cma.status.install_progressions`, one for one."""
+    status, clock = cma.status, now.timestamp()
+    defaults = status.default_config_references
     unplaced = {member.cluster: member for member in members}
     later: set[str] = set()
     steps: list[Step] = []
@@ -118,7 +122,9 @@ def plan(
         entries.insert(0, _reported(entry, len(selected), len(selected - later), standings, choice, now))
         later.update(standings)
         until = min(until, choice.until)
-    steps += filter(None, (_step(m, _need(defaults, m.own, m.references), True) for m in unplaced.values()))
+    # One that is about to be uninstalled must not be handed the defaults first: its agent would be moved.
+    rest = [member for member in unplaced.values() if member.deleting or not by_placements(cma)]
+    steps += filter(None, (_step(m, _need(defaults, m.own, m.references), True) for m in rest))
     after = until - clock if until < math.inf else None
     return Plan(steps, replace(status, install_progressions=entries), after)
 
