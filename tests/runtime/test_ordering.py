@@ -104,6 +104,29 @@ async def test_g6_no_duplicate_child_after_a_lost_answer(lab):
     assert len(await lab.names(ConfigMap)) == 1
 
 
+async def test_g6_no_duplicate_child_if_the_unanswered_create_lands_late(lab):
+    send, late = lab.tap.request, []
+
+    async def request(method, *rest):
+        if method == "POST" and not late:
+            late.append(rest)
+            raise Unreachable("reset", sent=True)
+        if method == "POST":
+            await send(method, *late[0])
+        return await send(method, *rest)
+
+    @lab.operator.controller(Widget, writes=[ConfigMap])
+    async def spawn(ctx, widget):
+        if not ctx.list(ConfigMap, namespace=lab.namespace):
+            await ctx.create(lab.config("", generate_name="child-"))
+
+    lab.tap.request = request
+    await lab.add_widget()
+    async with lab.run() as run:
+        await run.settled()
+    assert len(await lab.names(ConfigMap)) == 1
+
+
 async def test_g6_holds_across_api_versions(lab):
     first, second = (untyped(f"lab.example.test/{version}", "Twin") for version in ("v1", "v2"))
     crd = crd_for(first)

@@ -214,6 +214,10 @@ class Controller:
         state.trouble = (outcome, reason) if failed or outcome == "pending" else None
         if not failed:
             state.failures = 0
+            if state.doubts is not None:
+                state.doubts = {
+                    doubt: False for doubt, missing in state.doubts.items() if not missing
+                } or None
         if self.store is not None:
             entry = self.store.entries.get(state.key)
             if entry is not None and not self.store.is_read:

@@ -48,7 +48,8 @@ class KeyState:
         self.failures = 0
         self.trouble: tuple[str, str] | None = None  # outcome and reason, unless the last pass went well
         # Objects whose write got no answer. The next pass must not guess whether it was stored.
-        self.doubts: dict[tuple[type[Resource], Key], None] | None = None
+        # True once it has been looked for and not found; the server may still be storing it.
+        self.doubts: dict[tuple[type[Resource], Key], bool] | None = None
         self.release: Release | None = None
 
     def __str__(self) -> str:

@@ -12,6 +12,7 @@ from setpoint._runtime.declaration import Declaration
 from setpoint._runtime.outcomes import Requeue
 from setpoint._runtime.runtime import Runtime
 from setpoint._runtime.scope import Scope, as_scope
+from setpoint._runtime.watchdog import Watchdog
 
 R = TypeVar("R", bound=Resource)
 Kinds = Iterable[type[Resource] | Scope[Resource]]
@@ -88,7 +89,9 @@ class Operator:
     async def run(self, *, client: Client | None = None) -> None:
         """Runs until cancelled, and then gives passes under way a few seconds to finish."""
         if client is not None:
-            return await Runtime(self.name, self._declarations, client._api).run()
+            runtime = Runtime(self.name, self._declarations, client._api)
+            with Watchdog(runtime):
+                return await runtime.run()
         async with Client() as own:
             return await self.run(client=own)
 

@@ -66,7 +66,16 @@ class Pass:
 
     def doubt(self, kind: type[Resource], key: Key) -> None:
         self.state.doubts = self.state.doubts or {}
-        self.state.doubts[kind, key] = None
+        self.state.doubts[kind, key] = False
+
+    def unconfirmed_name(self, kind: type[Resource], namespace: str, prefix: str) -> str | None:
+        """The name that an unanswered create chose. Used again, it keeps that one from becoming a twin."""
+        doubts = self.state.doubts or {}
+        for (doubted, (place, name)), missing in doubts.items():
+            if missing and (doubted, place, name[:-5]) == (kind, namespace, prefix[:58]):
+                del doubts[doubted, (place, name)]
+                return name
+        return None
 
     # Writes to one object take turns, so that each starts from the answer to the last.
 

@@ -17,9 +17,10 @@ async def reconcile(run: Pass) -> Requeue | None:
     declaration, store = controller.declaration, controller.store
     if state.doubts:
         for doubt in list(state.doubts):
-            await controller.runtime.cache.refresh(*doubt)
-            del state.doubts[doubt]
-        state.doubts = None
+            if await controller.runtime.cache.refresh(*doubt):
+                del state.doubts[doubt]
+            else:
+                state.doubts[doubt] = True
         run.causes.clear()  # nothing has been read yet
     if store is None or declaration.own is None:
         return await _call(run, declaration.function)

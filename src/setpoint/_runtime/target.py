@@ -102,7 +102,7 @@ class Target(Generic[R]):
         run, base, runtime = self.run, self.base, self.run.controller.runtime
         run.sent = True
         try:
-            raw = await runtime.writer.send(method, path, *body)
+            entry, gone = self._read_answer(method, await runtime.writer.send(method, path, *body))
         except (Conflict, AlreadyExists, NotFound):
             await self.refresh()
             raise
@@ -111,7 +111,6 @@ class Target(Generic[R]):
                 run.doubt(self.kind, self.key)
             raise
         self._result = "sent"
-        entry, gone = self._read_answer(method, raw)
         if not guarded:
             run.hear(f"{self} kept changing while it was being written")
         elif base is None or (entry.uid == base.uid and (gone or entry.version != base.version)):

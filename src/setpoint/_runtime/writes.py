@@ -27,7 +27,8 @@ async def create(run: Pass, obj: R, owner: Any) -> R:
     data, meta = bodies.new_object(obj), obj.metadata
     if meta.generate_name and not meta.name:
         random = run.controller.runtime.api.environment.random
-        data["metadata"]["name"] = bodies.generated_name(meta.generate_name, random)
+        earlier = run.unconfirmed_name(type(obj), meta.namespace or "", meta.generate_name)
+        data["metadata"]["name"] = earlier or bodies.generated_name(meta.generate_name, random)
     async with Target(run, "create", obj, data["metadata"].get("name")) as target:
         target.check_labels(meta.labels)
         add_owner(data, run.obj, owner)
