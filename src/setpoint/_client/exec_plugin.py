@@ -52,8 +52,9 @@ async def run_plugin(plugin: ExecPlugin) -> Grant:
         raise Unreachable(f"{name} gave no answer in {_TIMEOUT:.0f} s; run it by hand to see why") from None
     finally:
         if process.returncode is None:
-            with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError, TimeoutError):
                 process.kill()
+                await asyncio.wait_for(process.wait(), 0.1)  # a child of its own may keep the pipe open
     if process.returncode:
         raise Unreachable(f"{name} exited with {process.returncode}; see its output above, and log in again")
     try:
