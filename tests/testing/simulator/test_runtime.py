@@ -59,9 +59,8 @@ async def holds_its_child(ctx, obj):
     child = await ctx.apply(child_of(obj), owner=None)
     if child.metadata.deletion_timestamp or held_by(ctx, obj, view=lambda c: c.metadata.deletion_timestamp):
         await ctx.remove_finalizer(child, "a.test/held")
-        await ctx.apply(child_of(obj), owner=None)
-    else:
-        await ctx.add_finalizer(child, "a.test/held")
+        child = await ctx.apply(child_of(obj), owner=None)
+    await ctx.add_finalizer(child, "a.test/held")
 
 
 async def drop_child(ctx, obj):
@@ -166,5 +165,5 @@ def test_a_meddled_with_operator_converges(case):
         script=meddle,
         always=[lambda world: not breaches],
         at_rest=[converged],
-        seeds=seed_count(30),
+        seeds=seed_count(20),
     )

@@ -58,6 +58,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     ) -> None:
         self.turns = 0
         self.tasks: dict[asyncio.Task[Any], None] = {}
+        self._outside: list[asyncio.Task[Any]] = []
         self._now, self._serial = 0.0, 0
         self._turning, self._refused = turning, refused
         selector = _NoSockets(self._wait)
@@ -71,10 +72,17 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._serial += 1
         task = _Task(self._serial, coro, loop=self, **options)
         context = options.get("context")
-        for group in (self.tasks, context.get(tasks_here, {}) if context else tasks_here.get({})):
+        process = context.get(tasks_here) if context else tasks_here.get(None)
+        if process is None:
+            self._outside.append(task)
+        for group in (self.tasks, {} if process is None else process):
             group[task] = None
             task.add_done_callback(group.pop)
         return task
+
+    def unheard_error(self) -> BaseException | None:
+        """What a task outside the processes has raised, if nobody awaited it."""
+        return next((task.exception() for task in self._outside if task._log_traceback), None)  # type: ignore[attr-defined]
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Any:  # type: ignore[override]
         """At once, and here: a thread would finish at a different moment in each run."""

@@ -13,7 +13,7 @@ from setpoint.testing._simulator.loop import VirtualLoop
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.process import Process, Source
 from setpoint.testing._simulator.rest import Rest
-from setpoint.testing._simulator.server.errors import Refusal
+from setpoint.testing._simulator.server.errors import Refusal, Unsupported
 from setpoint.testing._simulator.server.kinds import Kinds
 from setpoint.testing._simulator.server.storage import Change
 from setpoint.testing._simulator.world import World
@@ -76,12 +76,16 @@ class Run:
             # Or the operators' first lists would always hold the script's first writes.
             await self.chance.pause(0.005, 0.2)
             try:
-                await scenario.script(self._world)
-            except KeyboardInterrupt:
+                if not isinstance(playing := scenario.script(self._world), Awaitable):
+                    self._abort(UsageError("script= takes an `async def script(world)`"))
+                await playing
+            except (KeyboardInterrupt, Unsupported):
                 raise
             except BaseException as error:  # `pytest.fail` raises no Exception
                 raise finding_from(error, "the script") from error
         await rest.run_timers_down()
+        if unheard := self.loop.unheard_error():
+            raise finding_from(unheard, "a task of the script")
         self.chance.end_faults()
         self._check(scenario.at_rest, "at rest")
         await rest.pass_once_more()

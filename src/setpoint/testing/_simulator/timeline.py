@@ -1,5 +1,6 @@
 """What happened in a run. It is put into words only if the run fails."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -7,10 +8,12 @@ from setpoint._cache import topics
 from setpoint._cache.store import Store
 from setpoint._client.listing import Selection
 from setpoint._model.resource import untyped
+from setpoint._runtime.declaration import DIGEST_PREFIX
 from setpoint._runtime.explain import cause_text
 from setpoint.testing._simulator.server.storage import Change
 
 _MOST_LINES, _WIDEST = 40, 200
+_DIGEST = re.compile(rf'; metadata\.annotations\.{re.escape(DIGEST_PREFIX)}\S+ \S+ -> "\w+"')  # only noise
 
 
 @dataclass(slots=True)
@@ -50,6 +53,7 @@ class Timeline:
                 rows.append(f"{'...':>10}  ({at - before - 1} more)")
             line = lines[at]
             what = " ".join((line.what if isinstance(line.what, str) else line.what()).split())
+            what = _DIGEST.sub("", what)
             what = what if len(what) <= _WIDEST else what[: _WIDEST - 3] + "..."
             rows.append(f"{line.time:9.3f}s  {line.who:{width}}  {what}")
         return "\n".join(rows)
