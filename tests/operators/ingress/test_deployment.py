@@ -1,7 +1,7 @@
 import pytest
 
 from setpoint import to_dict
-from setpoint.operators.ingress.api import Misconfigured
+from setpoint.operators.ingress.api import OWNER_LABEL, Misconfigured
 from setpoint.operators.ingress.platform import Platform
 from tests.operators.ingress.builders import IMAGE, deployment, edited, router
 
@@ -144,4 +144,6 @@ def test_drift_is_undone_and_the_rest_is_kept():
     }
     strategy = {"type": "Recreate", "rollingUpdate": None}
     drift = {"replicas": 9, "minReadySeconds": None, "strategy": strategy, "template": {"spec": pod_drift}}
-    assert deployment(ours, stored=edited(wanted, {"spec": drift})) == wanted
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "c", "uid": "1"}
+    meta = {"labels": {OWNER_LABEL: None}, "ownerReferences": [owner]}
+    assert deployment(ours, stored=edited(wanted, {"metadata": meta, "spec": drift})) == wanted

@@ -68,8 +68,10 @@ def operator(
 
     @made.controller(ics, reads=[*_CONFIGS, _ROUTER_NAMESPACE, _ROUTER_PODS], writes=_ROUTER_OBJECTS)
     async def router(ctx: Context, ic: IngressController) -> Requeue | None:
+        labels = {api.POD_LABEL: ic.metadata.name}
+        pods = ctx.list(Pod, namespace=ROUTER_NAMESPACE, labels=labels, view=lambda pod: pod.metadata.name)
         if ic.metadata.deletion_timestamp:
-            await remove_router(ctx, ic)
+            await remove_router(ctx, ic, has_pods=bool(pods))
         elif admitted := admission.admitted_router(ic):
             platform = _platform(ctx)
             _wait_for_namespace(ctx, ROUTER_NAMESPACE)

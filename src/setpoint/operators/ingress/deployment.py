@@ -33,7 +33,7 @@ def selects_our_pods(stored: Deployment, router: Router) -> bool:
     return stored.spec is not None and stored.spec.selector.match_labels.get(api.POD_LABEL) == router.name
 
 
-def with_labels(meta: ObjectMeta, labels: Mapping[str, str]) -> ObjectMeta:
+def _with_labels(meta: ObjectMeta, labels: Mapping[str, str]) -> ObjectMeta:
     return replace(meta, labels={**meta.labels, **labels})
 
 
@@ -50,13 +50,13 @@ def router_deployment(
     replicas = platform.default_replicas if router.spec.replicas is None else router.spec.replicas
     template = replace(
         spec.template,
-        metadata=with_labels(spec.template.metadata or ObjectMeta(), pod_label),
+        metadata=_with_labels(spec.template.metadata or ObjectMeta(), pod_label),
         spec=_pod(spec.template.spec or PodSpec(containers=()), router, platform, image),
     )
     strategy = DeploymentStrategy(type="RollingUpdate", rolling_update=_pace(router, platform, replicas))
     return replace(
         stored,
-        metadata=with_labels(stored.metadata, {api.OWNER_LABEL: router.name}),
+        metadata=replace(_with_labels(stored.metadata, {api.OWNER_LABEL: router.name}), owner_references=()),
         spec=replace(spec, replicas=replicas, min_ready_seconds=30, strategy=strategy, template=template),
     )
 

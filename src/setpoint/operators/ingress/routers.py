@@ -53,16 +53,14 @@ async def keep_router(
     return Requeue(after=min(timers)) if timers else None
 
 
-async def remove_router(ctx: Context, ic: IngressController) -> None:
+async def remove_router(ctx: Context, ic: IngressController, *, has_pods: bool) -> None:
     name = ic.metadata.name
     if deployment := _deployment(ctx, name):
         await ctx.delete(deployment)
     if _deployment(ctx, name) is not None:
         raise Pending(f"Deployment {deployment_name(name)} is still there", after=RECHECK_SECONDS)
-    labels = {api.POD_LABEL: name}
-    cached = ctx.list(Pod, namespace=ROUTER_NAMESPACE, labels=labels, view=lambda pod: pod.metadata.name)
     # The cache may not have heard of a new Pod yet, and a finalizer cannot be put back.
-    if cached or await ctx.client.list(Pod, namespace=ROUTER_NAMESPACE, labels=labels):
+    if has_pods or await ctx.client.list(Pod, namespace=ROUTER_NAMESPACE, labels={api.POD_LABEL: name}):
         raise Pending("the router's Pods are still there", after=RECHECK_SECONDS)
     await ctx.remove_finalizer(ic, api.FINALIZER)
 
