@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -111,12 +112,14 @@ def _literal(value: str | bool) -> str:
 
 
 def _docstring(text: str, indent: str, width: int) -> str:
-    text = "".join(each if each.isprintable() else " " for each in text.translate(_TYPOGRAPHY))
+    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)  # linters distrust look-alikes
+    text = "".join(each if each.isprintable() else " " for each in text)
     text = " ".join(text.split())
     # A character outside ASCII may take two columns, and an escape takes two.
     room = width - len(indent) - 7
     narrow = not text.isascii() or "\\" in text or '"""' in text
-    lines = textwrap.wrap(text, room // 2 if narrow else room, break_on_hyphens=False) or ["No description."]
+    lines = textwrap.wrap(text, room // 2 if narrow else room, break_on_hyphens=False, break_long_words=False)
+    lines = lines or ["No description."]
     lines = [line.replace("\\", "\\\\").replace('"""', '""\\"') for line in lines]
     body = " " * lines[0].startswith('"') + f"\n{indent}".join(lines)
     if len(lines) > 1:
