@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -51,16 +53,10 @@ def schedule(tmp_path, monkeypatch, capsys):
     return schedule
 
 
-def test_the_table_gives_replicas_or_a_reason(schedule):
-    assert schedule(BINDING) == (
-        0,
-        "ResourceBinding shop/web: scheduled\n"
-        "  CLUSTER  REPLICAS  ROOM  LEFT OUT BECAUSE\n"
-        "  east            2     4\n"
-        "  west            4     8\n"
-        f"  edge            -     -  {TAINTED}\n",
-        "",
-    )
+def test_the_table_is_the_one_in_the_manual(schedule):
+    page = (Path(__file__).parents[2] / "docs/scheduler.md").read_text()
+    typed, shown = re.search(r"```yaml\n(.*?)```.*?schedule web.yaml\n(.*?)```", page, re.DOTALL).groups()
+    assert schedule(typed, clusters="") == (0, shown, "")
 
 
 def test_json_has_one_answer_for_each_binding(schedule):
