@@ -5,13 +5,14 @@ from collections import Counter
 
 import pytest
 
-from setpoint import ObjectMeta, OwnerReference, replace
+from setpoint import Context, Forbidden, ObjectMeta, OwnerReference, replace
 from setpoint._demo.ocm_hub import Hub, progressive
 from setpoint.kinds.core_v1 import Event
 from setpoint.operators.ocm.api import (
     ADDON_NAME,
     CONFIG_SPEC_HASH,
     GROUP_INDEX,
+    ClusterManagementAddOn,
     ManagedCluster,
     ManagedClusterAddOn,
     ManifestWork,
@@ -122,6 +123,30 @@ async def test_a_write_that_keeps_failing_stops_no_other(hub, client):
             return await configured(hub) == THREE and "3/4 progressing" in await hub.progress()
 
         await eventually(is_served)
+
+
+async def test_configuring_waits_for_its_status_to_list_the_configs(hub, client, monkeypatch):
+    await hub.join(THREE)
+    await hub.place(THREE)
+    await hub.roll_out(None)
+    async with running(operator, client) as run:
+        await run.settled()
+    await client.delete(await hub.addon("c1"))
+    await hub.roll_out("fleet")
+    set_status = Context.set_status
+
+    async def refusing(ctx, obj, status):
+        if isinstance(obj, ClusterManagementAddOn):
+            raise Forbidden("not now")
+        return await set_status(ctx, obj, status)
+
+    monkeypatch.setattr(Context, "set_status", refusing)
+    async with running(operator, client) as run:
+        await eventually(lambda: run.errors() > 3)
+        assert (list(await hub.addons()), await configured(hub)) == (THREE, THREE[1:])
+        monkeypatch.undo()
+        await run.settled()
+        assert kit.named((await hub.addon("c1")).status.config_references) == [("fleet", "")]
 
 
 async def test_a_new_management_addon_takes_over_and_one_being_deleted_lets_go(hub, client):

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from setpoint import ObjectMeta, from_dict, replace, to_dict
+from setpoint import ObjectMeta, OwnerReference, from_dict, replace, to_dict
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.operators.ocm.addon._health import with_health
 from setpoint.operators.ocm.addon._registration import registered, subject_for
@@ -60,6 +60,7 @@ def test_what_the_server_fills_in_or_others_add_is_no_difference():
     stored["metadata"]["labels"]["team"] = "edge"
     stored["spec"]["manifestConfigs"][0]["feedbackScrapeType"] = "Poll"
     stored["spec"]["workload"]["manifests"][0]["metadata"]["creationTimestamp"] = None
+    stored["spec"]["workload"]["manifests"][0]["spec"]["paused"] = None
     held = from_dict(ManifestWork, stored)
     assert work_for(addon(), SPEC, held) == held
 
@@ -67,6 +68,13 @@ def test_what_the_server_fills_in_or_others_add_is_no_difference():
     del stored["metadata"]["labels"][ADDON_NAME]
     repaired = work_for(addon(), SPEC, from_dict(ManifestWork, stored))
     assert (repaired.spec, repaired.metadata.labels) == (SPEC, held.metadata.labels)
+
+
+def test_the_work_is_taken_back_from_another_controller():
+    usurper = OwnerReference(api_version="v1", kind="ConfigMap", name="other", uid="u2", controller=True)
+    stored = replace(work(), metadata=replace(work().metadata, owner_references=[usurper]))
+    owners = work_for(addon(), SPEC, stored).metadata.owner_references
+    assert [(each.uid, each.controller) for each in owners] == [("u2", None), ("u1", True)]
 
 
 def test_manifests_are_held_as_the_server_will_return_them():

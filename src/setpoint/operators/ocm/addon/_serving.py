@@ -150,7 +150,7 @@ class Serving:
                 stored = await ctx.create(works.work_for(self.addon, spec, None), owner=None)
             except AlreadyExists:  # without our label, it is not in the cache
                 stored = await ctx.client.get(ManifestWork, works.work_name(self.name), namespace=namespace)
-        if (wanted := works.work_for(self.addon, spec, stored)) != stored or works.differs(stored.spec, spec):
+        if (wanted := works.work_for(self.addon, spec, stored)) != stored:
             try:
                 stored = await ctx.update(stored, wanted)
             except NotFound as error:

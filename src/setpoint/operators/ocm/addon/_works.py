@@ -51,7 +51,11 @@ def work_for(addon: ManagedClusterAddOn, spec: WorkSpec, stored: ManifestWork | 
     work = stored or ManifestWork(
         metadata=ObjectMeta(name=work_name(name), namespace=addon.metadata.namespace)
     )
-    meta = owned_by(work.metadata, controller_reference(addon))
+    # The server allows one controller, so any other that was put in our place becomes a plain owner.
+    plain = [
+        replace(each, controller=None) if each.controller else each for each in work.metadata.owner_references
+    ]
+    meta = owned_by(replace(work.metadata, owner_references=plain), controller_reference(addon))
     labels = {**_without(meta.labels, ADDON_NAMESPACE), ADDON_NAME: name}
     annotations = _without(meta.annotations, CONFIG_SPEC_HASH)
     if hashes := hashes_by_name(addon.status.config_references):
@@ -59,12 +63,8 @@ def work_for(addon: ManagedClusterAddOn, spec: WorkSpec, stored: ManifestWork | 
     return replace(
         work,
         metadata=replace(meta, labels=labels, annotations=annotations),
-        spec=spec if differs(work.spec, spec) else work.spec,
+        spec=work.spec if _agree(work.spec, spec) else spec,
     )
-
-
-def differs(stored: WorkSpec, wanted: WorkSpec) -> bool:
-    return _essence(stored) != _essence(wanted)
 
 
 def with_applied(status: AddOnStatus, work: ManifestWork, now: datetime) -> AddOnStatus:
@@ -113,13 +113,26 @@ def _probe(meta: Json) -> Json:
     }
 
 
-def _essence(spec: WorkSpec) -> str:
-    """As text, in which `true` is not `1`. The server tidies each manifest's metadata, and fills in Poll."""
-    manifests = [
-        {**each, "metadata": {key: value for key, value in (each.get("metadata") or {}).items() if value}}
-        for each in spec.workload.manifests
+def _agree(stored: WorkSpec, wanted: WorkSpec) -> bool:
+    """Whether they differ only in what the server fills in or tidies away."""
+    probes = [
+        [{"feedbackScrapeType": "Poll", **each} for each in s.manifest_configs] for s in (stored, wanted)
     ]
-    return go_json([manifests, [{"feedbackScrapeType": "Poll", **each} for each in spec.manifest_configs]])
+    if probes[0] != probes[1]:
+        return False
+    held, rendered = stored.workload.manifests, wanted.workload.manifests
+    return held == rendered or list(map(_tidied, held)) == list(map(_tidied, rendered))
+
+
+def _tidied(manifest: Json) -> Json:
+    meta = {key: value for key, value in (manifest.get("metadata") or {}).items() if value}
+    return _without_nulls({**manifest, "metadata": meta})
+
+
+def _without_nulls(value: Json) -> Json:
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return [_without_nulls(each) for each in value] if isinstance(value, tuple) else value
 
 
 def _without(mapping: Mapping[str, str], unwanted: str) -> dict[str, str]:
