@@ -45,7 +45,7 @@ async def sweep_carefully(ctx: Context, volume: Volume) -> None:
 async def _claim_then_volume(world: World) -> None:
     await world.settled()
     await world.client.create(Claim(metadata=ObjectMeta(name="orders", namespace="default")))
-    await asyncio.sleep(0.25)
+    await asyncio.sleep(1)
     meta = ObjectMeta(name="disk", namespace="default")
     await world.client.create(Volume(metadata=meta, spec=VolumeSpec(claim="orders")))
 
@@ -68,7 +68,7 @@ def _failure_of(operator: Operator) -> SimulationFailure | None:
 
 async def play(stage: Stage) -> None:
     stage.say("A janitor deletes each Volume whose Claim is not in its cache.")
-    stage.say("A script creates a Claim, and a quarter of a second later its Volume. Is the Volume safe?")
+    stage.say("A script creates a Claim, and a second later its Volume. Is the Volume safe?")
     failure = _failure_of(hasty)
     if failure is None:
         raise WrongOutcome(f"the demo went wrong. Expected: one of {_SEEDS} seeds loses the Volume")

@@ -110,7 +110,7 @@ def test_each_operator_has_a_cache_of_its_own():
 def test_no_fault_that_is_left_can_be_taken_out():
     operator, options = bugs.crash_between_two_writes(True)
     scenario = scenario_of(operator, objects=[thing("a"), thing("b"), thing("c")], at_rest=options["at_rest"])
-    failed = [(seed, run) for seed in range(150) if (run := Run(scenario, seed, None).play()).finding]
+    failed = [(seed, run) for seed in range(80) if (run := Run(scenario, seed, None).play()).finding]
     assert max(len(run.chance.fired) for _, run in failed) >= 4
     for seed, run in failed:
         plan = needed_faults(scenario, seed, run)

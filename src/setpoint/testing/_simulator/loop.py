@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import selectors
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from setpoint.testing._simulator.server.errors import Unsupported
@@ -75,14 +76,21 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         process = context.get(tasks_here) if context else tasks_here.get(None)
         if process is None:
             self._outside.append(task)
-        for group in (self.tasks, {} if process is None else process):
-            group[task] = None
-            task.add_done_callback(group.pop)
+        else:
+            process[task] = None
+        self.tasks[task] = None
+        task.add_done_callback(partial(self._forget, process))
         return task
+
+    def _forget(self, process: dict["asyncio.Task[Any]", None] | None, task: "asyncio.Task[Any]") -> None:
+        del self.tasks[task]
+        if process is not None:
+            del process[task]
+        asyncio._unregister_task(task)  # or the hashes of every run's tasks would pile up in asyncio's set
 
     def unheard_error(self) -> BaseException | None:
         """What a task outside the processes has raised, if nobody awaited it."""
-        return next((task.exception() for task in self._outside if task._log_traceback), None)  # type: ignore[attr-defined]
+        return next((task.exception() for task in self._outside if task._log_traceback), None)
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Any:  # type: ignore[override]
         """At once, and here: a thread would finish at a different moment in each run."""

@@ -39,7 +39,7 @@ class Rest:
     def on_pass(self, state: KeyState) -> None:
         self._passes[state] += 1
         self._total += 1
-        if self._passes[state] > 200 + 10 * self._size or self._total > 1000 + 200 * self._size:
+        if self._passes[state] > 200 + 10 * self._size or self._total > 500 + 100 * self._size:
             busiest, count = self._passes.most_common(1)[0]
             who = f"{busiest} has run {count}" if count > 20 else f"its keys have run {self._total}"
             self._fail(

@@ -1,6 +1,7 @@
 """simulate: tries seed after seed, and reports the first that fails."""
 
 import asyncio
+import gc
 import logging
 import os
 import threading
@@ -113,7 +114,7 @@ def _search_in_thread(scenario: Scenario, seeds: Iterable[int], faults: bool) ->
 
 def _search(scenario: Scenario, seeds: Iterable[int], faults: bool) -> SimulationFailure | None:
     for seed in seeds:
-        with _no_logs():
+        with _no_logs(), _rare_collections():
             run = Run(scenario, seed, None if faults else {}).play()
             if run.finding is None:
                 continue
@@ -133,6 +134,17 @@ _NOT_REPEATABLE = (
     "\nThe same seed did not fail again, so something outlives a run or reads the real clock. Pass a "
     "function that makes the operator and its state, and use ctx.now()."
 )
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A run is all garbage once it ends. Collections during it would only move it to an older generation."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """From a request's method, path and body to its answer. Whatever is not known here raises."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
@@ -38,14 +39,18 @@ class Route(NamedTuple):
             raise Unsupported(f"the parameter {min(unknown)}")
 
 
+@lru_cache(maxsize=4096)
+def _split(url: str) -> tuple[str, list[str], dict[str, str]]:
+    path, _, query = url.partition("?")
+    return path, [unquote(part) for part in path.strip("/").split("/")], dict(parse_qsl(query))
+
+
 def route_of(server: Server, url: str) -> Route:
-    path, _, text = url.partition("?")
-    root, *parts = [unquote(part) for part in path.strip("/").split("/")]
+    path, (root, *parts), query = _split(url)
     size = {"api": 1, "apis": 2}.get(root, 0)
     if not size or len(parts) < size:
         raise Unsupported(f"the path {path}")
     api_version, parts, namespace = "/".join(parts[:size]), parts[size:], ""
-    query = dict(parse_qsl(text))
     if not parts:
         return Route(api_version, None, "", "", "", query)
     if parts[0] == "namespaces" and len(parts) > 2 and parts[2] != "status":

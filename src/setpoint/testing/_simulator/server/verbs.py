@@ -116,7 +116,7 @@ class Server:
             self.storage.remove(old)
             return None
         if "deletionTimestamp" in meta and grace >= meta.get("deletionGracePeriodSeconds", 0):
-            return old
+            return self.storage.put(Stored(kind, old.data, old.owners)) if old.residue else old
         new = Stored(kind, old.with_meta(deletionTimestamp=self._timestamp(grace)).data, old.owners)
         if kind.is_a("Namespace"):
             new.data["status"] = {**old.data["status"], "phase": "Terminating"}
