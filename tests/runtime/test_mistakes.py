@@ -54,10 +54,6 @@ def named(name, namespace):
     return ObjectMeta(name=name, namespace=namespace)
 
 
-def capturing(ctx, widget):
-    return ctx.list(Widget, index=(lambda other: [other.spec.size == widget.spec.size], True))
-
-
 IN_A_PASS = [
     (lambda ctx, w: ctx.get(Pod, "x", namespace="a"), "add Pod to its reads=[...]"),
     (lambda ctx, w: ctx.apply(Namespace(metadata=named("a", None))), "add Namespace to its writes=[...]"),
@@ -80,7 +76,6 @@ IN_A_PASS = [
     (lambda ctx, w: ctx.set_status(w, w.spec), "Widget.status takes WidgetStatus, not WidgetSpec"),
     (lambda ctx, w: ctx.list(Widget, view=lambda other: ctx.now()), "cannot use ctx"),
     (lambda ctx, w: ctx.list(Widget, view=lambda other: iter(other.spec.parts)), "wrap it in tuple"),
-    (capturing, "must capture nothing"),
     (lambda ctx, w: 5, "return None or Requeue"),
 ]
 
@@ -117,3 +112,17 @@ async def test_a_context_is_good_for_one_pass(lab):
             kept[0].list(ConfigMap)
         with pytest.raises(ValueError, match="pass has ended"):
             await kept[0].apply(lab.config("x"))
+
+
+async def test_an_index_that_captures_works_and_is_warned_of_once(lab, caplog):
+    found = []
+
+    @lab.operator.controller(Widget)
+    async def wasteful(ctx, widget):
+        for size in range(120):
+            found.extend(ctx.list(Widget, index=(lambda other, size=size: [other.spec.size == size], True)))
+
+    widget = await lab.add_widget(size=110)
+    async with lab.run() as run:
+        await run.settled()
+    assert (found, caplog.text.count("index=(function, value)")) == ([widget], 1)

@@ -232,7 +232,7 @@ async def test_g9_a_misfit_harms_only_the_passes_that_would_have_read_it(lab, ca
         "spared-model": lambda ctx: ctx.list(RawWidget),
     }
 
-    @lab.operator.controller(Widget, backoff=(600, 600))
+    @lab.operator.controller(Widget)
     async def itself(ctx, widget):
         own.append(widget.metadata.name)
 
@@ -251,12 +251,12 @@ async def test_g9_a_misfit_harms_only_the_passes_that_would_have_read_it(lab, ca
     for name in reads:
         await lab.add_config(name)
     async with lab.run() as run:
-        await eventually(lambda: run.passes() == len(reads) + 2)
+        await run.settled()
         problem = (
             f"Widget {lab.namespace}/bad does not fit the model Widget: spec.size: Expected `int`, got `str`"
         )
         assert outcomes == {name: "fine" if name.startswith("spared") else problem for name in reads}
-        assert own == ["good"] and problem in caplog.text
+        assert own == ["good"] and caplog.text.count(problem) == 1
         await lab.edit(RawWidget, "bad", spec={"size": 1})
         await run.settled()
     assert (set(outcomes.values()), own) == ({"fine"}, ["good", "bad"])

@@ -119,16 +119,6 @@ def _pin_function(function: FunctionType, done: dict[int, Any]) -> FunctionType:
     return pinned
 
 
-def captures_values(function: Any, inside: tuple[object, ...] = ()) -> bool:
-    """Whether it closes over anything but functions and classes."""
-    if not isinstance(function, FunctionType) or function in inside:
-        return False
-    return any(
-        not callable(content) or captures_values(content, (*inside, function))
-        for content in map(_content, function.__closure__ or ())
-    )
-
-
 def _is_immutable(value: Any) -> bool:
     kind = type(value)
     if kind in _PLAIN or kind is FrozenDict or isinstance(value, (Model, MappingView)):

@@ -1,23 +1,23 @@
 """Subscriptions to a list. Its result is kept up to date one object at a time."""
 
 import copy
+import logging
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from setpoint._cache.functions import Function, can_be_shared, captures_values, identity, pin
+from setpoint._cache.functions import Function, can_be_shared, identity, pin
 from setpoint._cache.indexes import Index, Plan, plan_for
 from setpoint._cache.objects import UNKNOWN, name_of
 from setpoint._cache.topics import Cause, Change, Topic
 from setpoint._client.entry import Entry, Key
 from setpoint._model.diff import same
-from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._model.selectors import LabelSelector, satisfies, terms_of
 
 if TYPE_CHECKING:
     from setpoint._cache.store import Store
 
-_IDLE_QUERIES, _IDLE_INDEXES = 32, 16
+_IDLE_QUERIES, _IDLE_INDEXES, _MANY_INDEXES = 32, 16, 100
 _ABSENT: Any = object()
 
 
@@ -49,10 +49,12 @@ class Lists:
 
     def index(self, plan: Plan, kind: type[Resource], function: Function | None) -> Index:
         if plan not in self.indexes:
-            if captures_values(function):
-                raise UsageError(
-                    "an index function must capture nothing; have it return the object's values, "
-                    "and pass the one that you want as index=(function, value)"
+            if len(self.indexes) == _MANY_INDEXES and function is not None:
+                logging.getLogger("setpoint").warning(
+                    "%s has %d indexes. An index function that captures a value makes a new one for each: "
+                    "have it return the object's values, and pass the one you want as index=(function, value)",
+                    kind.kind,
+                    _MANY_INDEXES,
                 )
             for unused in [each for each, index in self.indexes.items() if not index.queries][
                 :-_IDLE_INDEXES

@@ -10,7 +10,7 @@ from setpoint._client.client import Client
 from setpoint._client.entry import Entry, Key
 from setpoint._client.errors import Conflict, NotFound
 from setpoint._model.diff import same
-from setpoint._model.errors import SetpointError
+from setpoint._model.errors import DecodeError, SetpointError
 from setpoint._runtime.access import Access
 from setpoint._runtime.declaration import Declaration
 from setpoint._runtime.explain import cause_text
@@ -182,6 +182,9 @@ class Controller:
             if state.trouble != ("pending", why):
                 log.info("pending: %s", why)
             return "pending", why, min((each.after for each in waits if each.after is not None), default=None)
+        if isinstance(raised, DecodeError) and self.store is not None and run.obj is None:
+            log.error("gets no pass until it changes: %s", raised)
+            return "error", f"DecodeError: {raised}", None
         first, longest = self.declaration.backoff
         delay = min(first * 2 ** min(state.failures, 64), longest)
         state.failures += 1
