@@ -145,7 +145,7 @@ class _Builder:
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
                         raise _Refused(event, "<< merges a mapping, or a list of them")
-                    merged = {**source, **merged}
+                    merged.update({name: each for name, each in source.items() if name not in merged})
             elif key in own:
                 cure = "is a `---` missing between two objects?" if depth == 1 else "remove one"
                 raise _Refused(event, f"the key {key[:80]!r} stands twice in one mapping; {cure}")

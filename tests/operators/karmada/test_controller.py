@@ -276,6 +276,27 @@ async def test_the_status_follows_a_result_whose_answer_was_lost(karmada, cluste
     assert await karmada.state() == ({"a": 3}, "Success", True)
 
 
+async def test_a_cluster_that_changes_during_the_first_write_is_not_missed(karmada, cluster):
+    await karmada.join("a", labels={"env": "prod"})
+    await karmada.join("b")
+    await karmada.bind(2, clusterAffinity={"labelSelector": {"matchLabels": {"env": "prod"}}})
+
+    async def meddle(path, send):
+        await karmada.label("b", env="prod")
+        await eventually(run._is_current)
+        return await send()
+
+    async with meddled(cluster, meddle) as run:
+        await run.settled()
+    assert await karmada.state() == ({"a": 2, "b": 2}, "Success", True)
+
+
+def test_a_name_that_is_too_long_is_refused():
+    assert operator(scheduler_name="a" * 46).name == "a" * 46
+    with pytest.raises(ValueError, match="--scheduler-name takes at most 46"):
+        operator(scheduler_name="a" * 47)
+
+
 async def test_a_result_for_an_older_spec_is_dropped(karmada, cluster):
     await karmada.join("a")
     await karmada.bind(3, DYNAMIC)

@@ -24,6 +24,7 @@ from setpoint.operators.karmada.request import request_of
 from setpoint.operators.karmada.results import events_of, status_after, with_result
 
 _UNSCHEDULABLE_SECONDS = 300
+_LONGEST_NAME = 63 - len(".cluster-bindings")  # together they name a field manager
 _FORGET_AFTER = timedelta(hours=6)
 
 
@@ -38,13 +39,15 @@ class _Report(NamedTuple):
 
 def operator(*, scheduler_name: str = DEFAULT_SCHEDULER) -> Operator:
     """Karmada's scheduler. It takes the bindings whose spec.schedulerName is --scheduler-name."""
+    if len(scheduler_name) > _LONGEST_NAME:
+        raise ValueError(f"--scheduler-name takes at most {_LONGEST_NAME} characters")
     scheduler = Operator(scheduler_name)
     # Passes between their two writes, by UID. Once its result is stored a binding may need no further pass,
     # so a retry that began afresh would never write the status; or it would reschedule twice for one trigger.
     unreported: dict[str | None, _Report] = {}
 
     async def schedule(ctx: Context, binding: Binding) -> None:
-        # A binding that is deleted between the two gets no pass in which to clear up.
+        # A binding that is deleted between its two writes gets no pass in which to clear up.
         long_ago = ctx.now() - _FORGET_AFTER
         for uid in [uid for uid, report in unreported.items() if report.time < long_ago]:
             del unreported[uid]
@@ -82,11 +85,13 @@ async def _examine(ctx: Context, binding: Binding, unreported: dict[str | None, 
     decision = decide(request, members)
     outcome = decision.outcome
     result = with_result(binding, outcome)
-    generation += result.spec is not binding.spec
+    if result.spec is not binding.spec:
+        generation += 1
     if outcome.succeeded:
         term, lagging = outcome.term, False
     else:
         term, lagging = request.observed_term, status.scheduler_observed_generation != generation
+    # Before the writes, or a cluster that changed during them would be missed.
     _watch(ctx, watched_affinity(request.placement, term, lagging=lagging))
 
     report = unreported[uid] = _Report(decision, result, generation, ctx.now())
@@ -120,7 +125,7 @@ async def _report(ctx: Context, binding: Binding, report: _Report) -> Binding:
     meta = ObjectMeta(name=target.name, namespace=target.namespace or None, uid=target.uid)
     for reason, message, warning in events_of(report.decision):
         ctx.event(reason, message, warning=warning)
-        with suppress(TypeError):  # an apiVersion that is none names nothing to record it on
+        with suppress(TypeError):  # a malformed apiVersion names nothing to record it on
             ctx.event(
                 reason, message, warning=warning, on=untyped(target.api_version, target.kind)(metadata=meta)
             )
