@@ -154,7 +154,7 @@ class Controller:
         self.stats.wait_seconds.observe(began - state.queued_at)
         self.log_causes(state, "runs", causes)
         try:
-            requeue = await reconcile(run)
+            requeue = await reconcile(run, causes)
             ending: Ending = (
                 ("requeue", f"after {requeue.after:g} s", requeue.after) if requeue else ("done", "", None)
             )

@@ -1,10 +1,12 @@
 """Calls the author's function for one pass, with the finalizer's steps around it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
+from setpoint._cache.topics import Cause
 from setpoint._client.bodies import stale
+from setpoint._client.entry import Entry
 from setpoint._model.errors import UsageError
 from setpoint._runtime import writes
 from setpoint._runtime.context import Context
@@ -12,9 +14,12 @@ from setpoint._runtime.outcomes import Requeue
 from setpoint._runtime.passes import Pass
 
 
-async def reconcile(run: Pass) -> Requeue | None:
+async def reconcile(run: Pass, causes: Iterable[Cause | str]) -> Requeue | None:
     controller, state = run.controller, run.state
     declaration, store = controller.declaration, controller.store
+    if store is not None and _lost_a_child(store.entries.get(state.key), causes):
+        # The garbage collector may know more than our watch, and would delete all that we put back.
+        run.doubt(store.kind, state.key)
     if state.doubts:
         for doubt in list(state.doubts):
             if await controller.runtime.cache.refresh(*doubt):
@@ -42,6 +47,15 @@ async def reconcile(run: Pass) -> Requeue | None:
     if result is None:
         await writes.set_finalizer(run, obj, declaration.finalizer, False)
     return result
+
+
+def _lost_a_child(owner: Entry | None, causes: Iterable[Cause | str]) -> bool:
+    for cause in causes:
+        if owner and isinstance(cause, Cause) and cause.topic is not None:
+            old, new = cause.change.old, cause.change.new
+            if old is not None and new is None and f'"{owner.uid}"'.encode() in old.raw:
+                return True
+    return False
 
 
 async def _call(run: Pass, function: Callable[..., Awaitable[Any]], *obj: object) -> Requeue | None:
