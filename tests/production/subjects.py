@@ -1,8 +1,10 @@
 """An operator for tests of a whole process. Each ConfigMap's `do` says how its pass should behave."""
 
 import asyncio
+import multiprocessing
 import os
 import re
+import signal
 import sqlite3
 import time
 import warnings
@@ -16,6 +18,10 @@ ENDLESS_QUERY = "with recursive n(i) as (select 1 union all select i + 1 from n)
 
 async def block_in_a_task(seconds):
     time.sleep(seconds)
+
+
+def end_by_signal():
+    signal.raise_signal(signal.SIGTERM)
 
 
 def slow_view(config):
@@ -41,6 +47,11 @@ async def misbehave(ctx, namespace, do, seconds):
             while True:
                 with suppress(asyncio.CancelledError):
                     await asyncio.sleep(seconds)
+        case "end a forked worker":
+            worker = multiprocessing.get_context("fork").Process(target=end_by_signal, daemon=True)
+            worker.start()
+            await asyncio.to_thread(worker.join)
+            ctx.log.info("the worker ended with %d", worker.exitcode)
         case "view":
             ctx.get(ConfigMap, "viewed", namespace=namespace, view=slow_view)
         case "warn":

@@ -17,7 +17,7 @@ from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import eventually
 from tests.production import subjects
 from tests.production.inside import observed
-from tests.production.proxy import error_event, reset, status
+from tests.production.proxy import error_event, hang, reset, status
 
 SECRET_WATCH = r"GET .*/secrets\?watch"
 
@@ -76,6 +76,17 @@ async def test_healthz_names_a_watch_that_stays_broken(proxy, proxied, desk, mon
         assert '"brokenWatches": [{"kind": "Secret' in (await run.get("/journal"))[1]
         proxy.mend()
         await answers(run, "/healthz", 200)
+
+
+async def test_healthz_notices_a_list_that_hangs_after_a_410(proxy, proxied, desk, monkeypatch):
+    async def expire(proxy, request):
+        proxy.on(r"GET .*/secrets\?limit", hang)
+        return await error_event(status(410, "Expired"))(proxy, request)
+
+    monkeypatch.setattr(health, "BROKEN_SECONDS", 0.2)
+    proxy.on(SECRET_WATCH, expire)
+    async with observed(subjects.operator(desk.namespace), proxied) as run:
+        assert "the watch of Secret" in await answers(run, "/healthz", 500)
 
 
 async def test_a_missing_crd_is_unready_but_healthy(client, monkeypatch):

@@ -106,6 +106,14 @@ async def test_sigterm_ends_the_process_whatever_a_pass_does(start, desk, do):
     assert "Traceback" not in process.log
 
 
+async def test_a_signal_to_a_forked_worker_is_not_ours(start, desk):
+    await desk.ask("end a forked worker")
+    process = start(*desk.arguments, constants={"_cli.stopping.EXIT_SECONDS": 0})
+    await process.says("the worker ended with -15")
+    await eventually(desk.done_by)
+    assert process.child.poll() is None
+
+
 async def test_sigterm_before_the_caches_are_filled(start, desk, proxy, tmp_path):
     rule = proxy.on("GET .*/configmaps", hang)
     process = start(*desk.arguments, kubeconfig=proxy.kubeconfig(tmp_path / "config"))

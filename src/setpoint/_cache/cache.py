@@ -18,7 +18,8 @@ REFUSAL_SECONDS = 5.0  # rights that were granted along with the Deployment may 
 
 
 def _is_routine(error: Exception) -> bool:
-    return isinstance(error, ApiError) and error.code == 429  # as while the server's cache warms up
+    """410: the server's history is short. 429: its cache is warming up, or it is busy."""
+    return isinstance(error, ApiError) and error.code in (410, 429)
 
 
 class Feed:
@@ -77,7 +78,7 @@ class Feed:
             if isinstance(error, NoSuchKind):
                 log.warning("waiting for %s: %s", self, error)
             elif _is_routine(error):
-                log.debug("the server is not ready to watch %s: %s", self, error)
+                log.debug("the watch of %s starts again: %s", self, error)
             elif self.filled.is_set() or self._refused_since is None:
                 log.warning("cannot watch %s, and will try again: %s", self, error)
         self.error = error

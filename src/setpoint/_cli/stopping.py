@@ -30,6 +30,13 @@ def exit_now(status: int, why: str) -> NoReturn:
     os._exit(status)
 
 
+def _leave_signals_alone() -> None:
+    """A signal to a forked worker, as from `Pool.terminate`, must end that worker and not us."""
+    signal.set_wakeup_fd(-1)
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Stopper:
     """A signal calls `stop` on the loop, and starts a countdown that needs no help from the loop."""
 
@@ -55,6 +62,7 @@ class Stopper:
         reader, self._writer = socket.socketpair()
         self._writer.setblocking(False)
         loops_own = signal.set_wakeup_fd(self._writer.fileno())
+        os.register_at_fork(after_in_child=_leave_signals_alone)
         threading.Thread(
             target=self._wait, args=(reader, loops_own), name="setpoint-stop", daemon=True
         ).start()

@@ -50,7 +50,7 @@ async def follow(api: Api, selection: Selection) -> AsyncGenerator[Snapshot | Ev
                 began = clock()
             async with aclosing(_watch(api, selection, version)) as batches:
                 async for events in batches:
-                    if events:
+                    if events and events[-1][1].version != version:
                         version, progressed = events[-1][1].version, True
                     yield events
             if not progressed and clock() - began < 1:
@@ -63,7 +63,7 @@ async def follow(api: Api, selection: Selection) -> AsyncGenerator[Snapshot | Ev
                 api.forget(selection.kind)
             if isinstance(error, ValueError):
                 yield Unreachable(f"{api.transport.where} sent something unreadable: {error}", sent=True)
-            elif code != 410:  # which is routine
+            else:
                 yield error
             if isinstance(error, NoSuchKind):
                 await asyncio.sleep(_CRD_POLL)
