@@ -69,7 +69,7 @@ GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123", "requested_revision": "
         ),
         ({"url": "ssh://git@example.test/a.git", **GIT}, "git+ssh://git@example.test/a.git@abc123"),
         ({"url": "https://me:token@example.test/a", **GIT}, "git+https://example.test/a@abc123"),
-        ({"url": "file:///a", "subdirectory": "b", **GIT}, "git+file:///a@abc123#subdirectory=b"),
+        ({"url": "file:///a", "subdirectory": "b", **GIT}, "git+file://localhost/a@abc123#subdirectory=b"),
         ({"url": 'file:///a"b'}, "file:///a%22b"),
     ],
 )

@@ -137,11 +137,12 @@ def test_hostile_text_stays_text(monkeypatch):
     assert data.items() <= to_dict(from_dict(widget, data)).items()
 
 
-_text = st.text(st.sampled_from("\"'\\\n aA_1#é") | st.characters(codec="utf-8"), max_size=12)
+_pieces = st.sampled_from(['"', '"""', "\\", *"'\n aA_1#é"]) | st.characters(codec="utf-8")
+_text = st.lists(_pieces, max_size=6).map("".join)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
-@given(st.dictionaries(_text, _text, min_size=1, max_size=6))
+@given(st.dictionaries(_text, _text, min_size=1, max_size=3))
 def test_any_name_and_any_description(fields):
     properties = {name: {**TEXT, "description": text * 9} for name, text in fields.items()}
     source = source_for(crd({"spec": obj(properties)}))

@@ -120,4 +120,5 @@ def _shareable(url: str) -> str:
     is_login_name = urlsplit(url).scheme.endswith("ssh") and ":" not in user
     if at and not is_login_name:
         url = url.replace(f"{user}@", "", 1)
+    url = url.replace("+file:///", "+file://localhost/", 1)  # older pips refuse a git URL with no host
     return quote(url, safe="%/:@+#=&?~[]")
