@@ -1,9 +1,11 @@
-"""The two steps that cannot be taken back ask the server, not the cache."""
+"""Steps that would do harm on old news ask the server, not the cache."""
 
 import asyncio
 
 from setpoint import Client
 from setpoint._client.api import Api
+from setpoint.kinds.apps_v1 import Deployment
+from setpoint.kinds.core_v1 import Service
 from setpoint.operators.ingress import api
 from setpoint.operators.ingress.admission import held_domains
 from setpoint.operators.ingress.api import IngressController
@@ -59,3 +61,14 @@ async def test_a_pod_that_the_cache_has_missed_still_holds_the_finalizer(world, 
 
         await eventually(decided)
     assert (await world.ic("x")).metadata.finalizers == (api.FINALIZER,)
+
+
+async def test_no_service_is_made_for_a_deployment_whose_deletion_the_cache_has_missed(world, client):
+    await world.configure()
+    async with world.running(deaf_to(client, "deployments")) as run:
+        await run.settled()
+        passes = run.passes(controller="router")
+        await client.delete(await world.get(Deployment, "router-default"))
+        await client.delete(await world.get(Service, "router-internal-default"))  # as the collector would
+        await eventually(lambda: run.passes(controller="router") > passes)
+    assert await world.names(Service) == []

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from setpoint import Context, Forbidden, Invalid, Pending, Requeue, Resource
+from setpoint import Context, Forbidden, Invalid, NotFound, Pending, Requeue, Resource
 from setpoint.kinds.apps_v1 import Deployment
 from setpoint.kinds.core_v1 import Pod, Service
 from setpoint.operators.ingress import api, services
@@ -37,8 +37,8 @@ async def keep_router(
     if deployment is not None and ic.status is not None:
         for exposure in services.exposures(router):
             service = ctx.get(Service, exposure.name, namespace=ROUTER_NAMESPACE)
-            if service is None and deployment.metadata.deletion_timestamp:
-                continue  # the garbage collector is waiting for it to be gone
+            if service is None and not await _can_own(ctx, deployment):
+                continue  # the Deployment's going will bring another pass
             with _reporting(ctx, timers):
                 await _put(
                     ctx, service, services.router_service(service, exposure, router, deployment), deployment
@@ -67,6 +67,15 @@ async def remove_router(ctx: Context, ic: IngressController, *, has_pods: bool) 
 
 def _deployment(ctx: Context, ic_name: str) -> Deployment | None:
     return ctx.get(Deployment, deployment_name(ic_name), namespace=ROUTER_NAMESPACE)
+
+
+async def _can_own(ctx: Context, deployment: Deployment) -> bool:
+    """Asks the server: the garbage collector would remove a dead owner's Service as fast as we make it."""
+    try:
+        stored = await ctx.client.get(Deployment, deployment.metadata.name, namespace=ROUTER_NAMESPACE)
+    except NotFound:
+        return False
+    return stored.metadata.uid == deployment.metadata.uid and not stored.metadata.deletion_timestamp
 
 
 async def _put(ctx: Context, stored: R | None, wanted: R, owner: Resource | None) -> None:
