@@ -9,7 +9,17 @@ import pytest
 from setpoint import AlreadyExists, ApiError, Operator, Scope, replace
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import simulate
-from tests.testing.simulator.kit import NAMESPACE, Thing, ThingStatus, config, meta, seed_count, stored, thing
+from tests.testing.simulator.kit import (
+    NAMESPACE,
+    Thing,
+    ThingStatus,
+    config,
+    meta,
+    operator_of,
+    seed_count,
+    stored,
+    thing,
+)
 
 MINE = {"mine": "yes"}
 
@@ -167,3 +177,16 @@ def test_a_meddled_with_operator_converges(case):
         at_rest=[converged],
         seeds=seed_count(20),
     )
+
+
+def test_the_child_of_an_owner_that_is_gone_is_not_made_again_and_again():
+    """The collector deletes the child while the owner's watch is behind."""
+
+    async def script(world):
+        await world.settled()
+        before = world.writes()
+        await world.client.delete(thing())
+        await world.settled()
+        assert world.writes() == before
+
+    simulate(operator_of(applies), objects=[thing(value="1")], script=script, seeds=seed_count(60))

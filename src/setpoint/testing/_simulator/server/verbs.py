@@ -36,10 +36,7 @@ class Server:
             data = rules.tidied(kind, {**data, "metadata": meta})
             if meta.get("uid") in self.storage.by_uid:
                 raise UsageError(f"two starting objects have the UID {meta['uid']}; give each its own")
-            owners = ownership.after_update(
-                {}, Manager("Update", "setpoint"), {}, rules.with_status(kind, data, {}), kind.shape
-            )
-            self._insert(Stored(kind, data, owners))
+            self._insert(Stored(kind, data, _first_owner(kind, data, "setpoint")))
 
     def get(self, kind: Kind, key: Key) -> Stored:
         stored = self.storage.get(kind, key)
@@ -56,8 +53,7 @@ class Server:
         if "resourceVersion" in meta:
             raise Unsupported("a create that has a resourceVersion")
         data = _unborn(kind, data)
-        owners = ownership.after_update({}, Manager("Update", manager), {}, data, kind.shape)
-        return self._insert(Stored(kind, data, owners))
+        return self._insert(Stored(kind, data, _first_owner(kind, data, manager)))
 
     def patch(self, old: Stored, patched: Data, manager: str, subresource: str = "") -> Stored:
         kind = old.kind
@@ -89,7 +85,7 @@ class Server:
         old, body = self.storage.get(kind, key), rules.with_status(kind, body, {})
         live, owners = (old.data, old.owners) if old else ({}, {})
         if old and not owners:
-            owners = ownership.after_update({}, Manager("Update", "before-first-apply"), {}, live, kind.shape)
+            owners = _first_owner(kind, live, "before-first-apply")
         data, owners = ownership.apply(owners, Manager("Apply", manager), live, body, kind.shape, force=force)
         empty = {key: value for key, value in data["metadata"].items() if value in (None, [], {})}
         data, residue = rules.tidied(kind, data, applied=True), {} if kind.builtin else empty
@@ -183,6 +179,12 @@ def _place(meta: Data, key: Key) -> None:
         raise bad_request("the namespace of the object does not match the namespace of the request")
     if meta.get("name", "") != key[1]:
         raise bad_request(f"the name of the object does not match the name on the URL ({key[1]})")
+
+
+def _first_owner(kind: Kind, data: Data, manager: str) -> ownership.Owners:
+    return ownership.after_update(
+        {}, Manager("Update", manager), {}, rules.with_status(kind, data, {}), kind.shape
+    )
 
 
 def _unborn(kind: Kind, data: Data) -> Data:
