@@ -118,6 +118,11 @@ def operator_with(write, **options):
 breaches = []
 
 
+def no_breach(world):
+    found, breaches[:] = list(breaches), []
+    assert not found
+
+
 async def meddle(world):
     client = world.client
     for _ in range(14):
@@ -168,12 +173,11 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_meddled_with_operator_converges(case):
     write, options = CASES[case]
-    breaches.clear()
     simulate(
         lambda: operator_with(write, **options),
         objects=[thing("a", value="1"), thing("b", value="2")],
         script=meddle,
-        always=[lambda world: not breaches],
+        always=[no_breach],
         at_rest=[converged],
         seeds=seed_count(20),
     )

@@ -9,6 +9,7 @@ import sys
 from hashlib import sha256
 from pathlib import Path
 
+from setpoint import Pending
 from setpoint._model.wire import to_json
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import simulate
@@ -57,6 +58,27 @@ def test_a_seed_does_not_depend_on_those_before_it():
     assert failure.seed > 0
     assert str(failure_of(operator, seeds=[failure.seed], **options)) == str(failure)
     assert f"seeds=[{failure.seed}]" in str(failure)
+
+
+def test_a_task_group_cancels_its_tasks_in_the_same_order_each_time():
+    cancelled, ballast = [], []
+
+    async def waits(number):
+        try:
+            await asyncio.sleep(100)
+        finally:
+            cancelled.append(number)
+            ballast.append(asyncio.current_task())  # so that the next run's tasks have other addresses
+
+    async def gives_up(ctx, obj):
+        async with asyncio.TaskGroup() as group:
+            for number in range(20):
+                group.create_task(waits(number))
+            await asyncio.sleep(1)
+            raise Pending("no more")
+
+    simulate(operator_of(gives_up), objects=[thing()], seeds=[0, 0], faults=False)
+    assert len(cancelled) == 80 and cancelled[:40] == cancelled[40:]
 
 
 def test_every_kind_of_fault_happens():
