@@ -208,9 +208,13 @@ async def test_a_plugins_grant_lasts_until_it_expires(connect, plugin, token_of,
 async def test_many_401s_run_the_plugin_once(connect, plugin, token_of):
     plugin.gives(token="revoked")
     async with connect({"exec": plugin.spec}) as client:
-        await client._api.transport._credentials.refresh()
+        held = client._api.transport._credentials
+        await held.refresh()
+        revoked = held.edition
         plugin.gives(token=await token_of("new"))
         assert await asyncio.gather(*(who(client) for _ in range(10))) == ["new"] * 10
+        held.refused(revoked)  # a straggler's answer, after the plugin has run
+        assert await who(client) == "new"
     assert len(plugin.runs) == 2
 
 

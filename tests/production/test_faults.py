@@ -101,6 +101,7 @@ async def test_an_expired_continue_token_drops_the_pages_so_far(proxy, proxied, 
         await eventually(lambda: rule.hits)
         await customer.served()
     assert not proxy.requests(".*inconsistent")
+    assert len(proxy.requests("POST")) == 4  # none for the Order that went
 
 
 async def test_a_reset_resumes_the_watch_with_no_list(run, proxy, customer):

@@ -59,7 +59,8 @@ async def test_readyz_waits_for_every_cache(proxy, proxied, desk):
 @pytest.mark.parametrize(
     "fault", [reset, error_event(status(500, "ConversionFailed"))], ids=["never opens", "opens and fails"]
 )
-async def test_healthz_names_a_watch_that_stays_broken(proxy, proxied, desk, monkeypatch, fault):
+async def test_healthz_names_a_watch_that_stays_broken(proxy, proxied, desk, monkeypatch, fault, caplog):
+    caplog.set_level("INFO", "setpoint")
     monkeypatch.setattr(watcher, "_LONGEST_DELAY", 0.05)
     monkeypatch.setattr(watcher, "WATCH_SECONDS", (2, 2))
     rule = proxy.on(SECRET_WATCH, fault, times=float("inf"))
@@ -74,6 +75,7 @@ async def test_healthz_names_a_watch_that_stays_broken(proxy, proxied, desk, mon
         }
         assert broken["Secret"] >= 0.6
         assert '"brokenWatches": [{"kind": "Secret' in (await run.get("/journal"))[1]
+        assert caplog.text.count("watching Secret") <= 1  # it does not flap
         proxy.mend()
         await answers(run, "/healthz", 200)
 

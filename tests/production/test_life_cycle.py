@@ -80,6 +80,7 @@ async def test_wrong_flags(start, desk, flags, said):
 def test_the_steps_of_stopping_fit_in_five_seconds():
     steps = runtime._PASS_SECONDS + runtime._EVENT_SECONDS + runtime._CANCEL_SECONDS + leader._RELEASE_SECONDS
     assert steps < stopping.EXIT_SECONDS < 5
+    assert runtime._LEADERS_PASS_SECONDS + runtime._EVENT_SECONDS < 3
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import uvloop
 
@@ -61,7 +62,15 @@ def main(arguments: Sequence[str]) -> int:
     return stopper.status
 
 
+def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # uvloop trips over a TLS connection that is cancelled just as its handshake ends. It is harmless.
+    closed = str(context.get("exception")).endswith("the handler is closed")
+    if not (closed and context["message"] == "Fatal error on SSL protocol"):
+        loop.default_exception_handler(context)
+
+
 async def _supervise(operator: Operator, options: argparse.Namespace, stopper: Stopper) -> None:
+    asyncio.get_running_loop().set_exception_handler(_on_loop_error)
     running = asyncio.create_task(_run(operator, options))
 
     def stop() -> None:

@@ -16,8 +16,9 @@ from setpoint._runtime.journal import Journal
 
 log = logging.getLogger("setpoint")
 
-# With the Lease's release, these stay under the 5 s that SIGTERM allows.
-_PASS_SECONDS, _EVENT_SECONDS, _CANCEL_SECONDS = 3.3, 0.4, 0.3
+# How long a stop waits for passes, for Events, and for cancelled tasks. The process has 5 s in all.
+_PASS_SECONDS, _EVENT_SECONDS, _CANCEL_SECONDS = 3.5, 0.3, 0.2
+_LEADERS_PASS_SECONDS = 2.5  # a standby must lead within 3 s, and cannot before the passes have ended
 
 
 class Leadership(Protocol):
@@ -95,7 +96,8 @@ class Runtime:
             controller.stop()
         # Not strict: before the lead is won, nothing is working.
         busy = [task for task, each in zip(self._working, self.controllers, strict=False) if each.started]
-        if busy and (await asyncio.wait(busy, timeout=_PASS_SECONDS))[1]:
+        seconds = _PASS_SECONDS if self.leadership is None else _LEADERS_PASS_SECONDS
+        if busy and (await asyncio.wait(busy, timeout=seconds))[1]:
             late = (str(state) for controller in self.controllers for state in controller.active)
             log.warning("stopping, and cancelling the passes of %s", ", ".join(late))
         with suppress(TimeoutError):
