@@ -108,6 +108,7 @@ REFUSALS = [
     ('{"a": [1, {"b": NaN}]}', r"document 1: a\[1\].b holds NaN"),
     ("```yaml\na: 1\n```", "line 1: .* remove the ``` lines"),
     ('{\n// note\n"a": {"b": 1},\n"c": 2}', "line [23].*(JSON|comment)"),
+    ('// note\n{\n  "a": 1\n}', "a comment begins with #"),
     ("a:\u00a0x\nb: 1", "line 2: .* only looks like a space"),
     ('{"a": "\\ud800"}', "half of a surrogate pair"),
     ("a: .inf", "a holds NaN or an infinity"),

@@ -65,7 +65,7 @@ def yaml_values(text: str, name: str, max_depth: int) -> list[Any]:
             problem = f"it is nested deeper than the limit of {max_depth} levels"
         elif error.context and error.context_mark:
             problem += f", {error.context} from line {error.context_mark.line + 1}"
-        nearby = "\n".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+        nearby = "\n".join(text.split("\n", line + 1)[max(line - 3, 0) : line + 1])
         problem += next((f"; {cure}" for sign, cure in _CURES if re.search(sign, nearby, re.MULTILINE)), "")
         raise NotYaml(name, len(values) + 1, line + 1, problem) from None
     except yaml.reader.ReaderError as error:
