@@ -52,13 +52,17 @@ class Controller:
         """Returns after `stop`, when the passes under way have ended."""
         for feed in self.access.feeds:
             await feed.filled.wait()  # an empty cache would pass for an empty cluster (G2)
-        self.started = True
         if self.store is None:
             self._admit(("", ""), "the operator started")
         else:
-            for entry in sorted(self.store.entries.values(), key=lambda entry: entry.version):
-                self._admit(entry.key, "the operator started", backlog=True)
             self.store.listeners.append(self._changed)
+            entries = self.store.entries
+            for count, key in enumerate(sorted(entries, key=lambda key: entries[key].version), 1):
+                if key in entries and key not in self.keys:
+                    self._admit(key, "the operator started", backlog=True)
+                if count % 500 == 0:
+                    await asyncio.sleep(0)  # with `priority`, each is decoded, and the Lease must not wait
+        self.started = True
         name = self.declaration.manager
         workers = [asyncio.create_task(self._work(), name=name) for _ in range(self.declaration.workers)]
         try:
@@ -102,8 +106,7 @@ class Controller:
     def _changed(self, change: Change) -> None:
         old, new = change.old, change.new
         state = self.keys.get(change.entry.key)
-        if old is not None and new is not None and old.uid == new.uid:
-            assert state is not None
+        if state is not None and old is not None and new is not None and old.uid == new.uid:
             if cause := self._cause_in(change, old, new):
                 state.wake(cause)
             elif self.declaration.priority and state in self.queue:
@@ -114,7 +117,7 @@ class Controller:
             if state is not None:
                 self._forget(state)
             if new is not None:
-                self._admit(new.key, "it was created")
+                self._admit(new.key, "it changed" if old and old.uid == new.uid else "it was created")
 
     def _cause_in(self, change: Change, old: Entry, new: Entry) -> Cause | None:
         own, wake_on = self.declaration.own, self.declaration.wake_on
