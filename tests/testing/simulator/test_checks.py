@@ -76,7 +76,7 @@ async def stamps_through_the_client(ctx, obj):
     ],
 )
 def test_an_operator_that_does_not_come_to_rest_fails(function, problem):
-    failure = failure_of(operator_of(function), **ONE)
+    failure = failure_of(operator_of(function), faults=False, **ONE)
     assert problem in failure.problem
     assert len(failure.timeline.splitlines()) <= 45
 
@@ -90,7 +90,7 @@ def test_two_operators_that_fight_over_a_field_fail(seconds):
 
         return operator_of(insist, named=value)
 
-    assert "hot loop" in failure_of(insisting_on("left"), insisting_on("right"), **ONE).problem
+    assert "hot loop" in failure_of(insisting_on("left"), insisting_on("right"), faults=False, **ONE).problem
 
 
 def test_a_periodic_controller_may_write_for_ever():

@@ -67,7 +67,7 @@ async def applies_concurrently(ctx, obj):
 
 async def holds_its_child(ctx, obj):
     child = await ctx.apply(child_of(obj), owner=None)
-    if child.metadata.deletion_timestamp or held_by(ctx, obj, view=lambda c: c.metadata.deletion_timestamp):
+    if held_by(ctx, obj, view=lambda held: held.metadata.deletion_timestamp):
         await ctx.remove_finalizer(child, "a.test/held")
         child = await ctx.apply(child_of(obj), owner=None)
     await ctx.add_finalizer(child, "a.test/held")
