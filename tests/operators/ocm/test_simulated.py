@@ -172,7 +172,9 @@ def test_together_they_converge_when_everything_changes_at_once():
 
 
 def test_the_manager_waits_out_each_deadline_and_halts_past_max_failures():
-    stuck = Operator("stuck-addon")
+    # Installed beforehand: one whose creation is delayed would rightly start out of order.
+    clusters, stuck = ["c1", "c2", "c3"], Operator("stuck-addon")
+    installed = [ManagedClusterAddOn(metadata=ObjectMeta(name=NAME, namespace=each)) for each in clusters]
 
     @stuck.controller(ManagedClusterAddOn)
     async def never_finish(ctx, addon):
@@ -200,7 +202,7 @@ def test_the_manager_waits_out_each_deadline_and_halts_past_max_failures():
     simulate(
         manager,
         stuck,
-        objects=fleet(["c1", "c2", "c3"]),
+        objects=[*fleet(clusters), *installed],
         script=script,
         always=[none_starts_early, configured_means_complete],
         at_rest=[two_have_timed_out],
