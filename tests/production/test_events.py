@@ -53,6 +53,21 @@ async def test_repeats_are_counted_in_one_event(recorder, proxy):
     assert (event.source.component, event.type, event.involved_object.name) == ("tester", "Normal", "a")
 
 
+async def test_a_repeat_waits_for_the_send_before_it_but_others_do_not(recorder, proxy):
+    async def slow(proxy, request):
+        saying.append(asyncio.create_task(recorder.say("same", "other")))
+        await eventually(recorder.stored)
+        assert not recorder.events.idle.is_set()
+        return await proxy.forward(request)
+
+    saying = []
+    proxy.on("POST", slow)
+    await recorder.say("same")
+    await saying[0]
+    assert await recorder.counts() == [("other", 1), ("same", 2)]
+    assert [each.status for each in proxy.seen] == [201, 201, 200]
+
+
 async def test_a_flood_is_limited_for_each_object(recorder):
     await recorder.say(*map(str, range(100)))
     assert (len(await recorder.stored()), recorder.events.dropped) == (25, 75)
@@ -89,8 +104,8 @@ async def test_a_refusal_is_logged_once(recorder, proxy, caplog):
 
 async def test_a_server_that_takes_no_events_slows_no_pass(proxy, proxied, desk, monkeypatch):
     monkeypatch.setattr(runtime, "_EVENT_SECONDS", 0)
-    monkeypatch.setattr(events, "_REMEMBERED", 10)
-    rule = proxy.on("POST .*/events", hang)
+    monkeypatch.setattr(events, "_MAX_WAITING", 10)
+    rule = proxy.on("POST .*/events", hang, times=100)
     operator = Operator("chatty")
 
     @operator.controller(Scope(ConfigMap, namespace=desk.namespace))
@@ -101,6 +116,6 @@ async def test_a_server_that_takes_no_events_slows_no_pass(proxy, proxied, desk,
     async with running(operator, proxied) as run:
         for number in range(6):
             await desk.ask("", name=f"job-{number}")
-            await eventually(lambda: rule.hits)
+            await eventually(lambda: rule.hits == 4)
         await eventually(lambda: run.passes() == 6)
-        assert run._runtime.events.dropped == 6 * 5 - 1 - 10  # one on its way, and a bounded queue
+        assert run._runtime.events.dropped == 6 * 5 - 4 - 10  # four on their way, and a bounded queue

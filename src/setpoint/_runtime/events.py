@@ -17,7 +17,8 @@ log = logging.getLogger("setpoint")
 
 BURST, REFILL_SECONDS = 25, 300.0  # for each object, as in client-go
 _REMEMBERED = 4096
-_TRIES = 3
+_MAX_WAITING = 16_384  # enough for the cold start of some thousand objects
+_SENDERS, _TRIES = 4, 3
 
 
 @dataclass(eq=False, slots=True)
@@ -46,6 +47,7 @@ class Events:
         self._series: OrderedDict[object, _Series] = OrderedDict()
         self._allowances: OrderedDict[object, tuple[float, float]] = OrderedDict()
         self._unsent: OrderedDict[_Series, None] = OrderedDict()
+        self._sending: set[_Series] = set()
         self._work = asyncio.Event()
         self._complained: set[int] = set()
 
@@ -62,7 +64,7 @@ class Events:
         self._series[subject, reason, message, warning] = series
         series.count, series.last = series.count + 1, now
         if series not in self._unsent:
-            if len(self._unsent) < _REMEMBERED and self._is_allowed(subject):
+            if len(self._unsent) < _MAX_WAITING and self._is_allowed(subject):
                 self._unsent[series] = None
                 self.idle.clear()
                 self._work.set()
@@ -80,12 +82,22 @@ class Events:
         return left >= 1
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as senders:
+            for _ in range(_SENDERS):
+                senders.create_task(self._keep_sending())
+
+    async def _keep_sending(self) -> None:
         while True:
             await self._work.wait()
-            while self._unsent:
-                await self._deliver(self._unsent.popitem(last=False)[0])
+            # One series has one sender at a time, or an older count could land last.
+            while series := next((each for each in self._unsent if each not in self._sending), None):
+                del self._unsent[series]
+                self._sending.add(series)
+                await self._deliver(series)
+                self._sending.remove(series)
             self._work.clear()
-            self.idle.set()
+            if not self._sending:
+                self.idle.set()
 
     async def _deliver(self, series: _Series) -> None:
         for attempt in range(_TRIES):
