@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from setpoint._cache.store import Store
 
 
-class Change(msgspec.Struct, gc=False, eq=False):
+class Change(msgspec.Struct, eq=False):
     """One object of a store came, changed or went."""
 
     store: "Store"
@@ -24,7 +24,7 @@ class Change(msgspec.Struct, gc=False, eq=False):
         return self.new or self.old  # type: ignore[return-value]
 
 
-class Cause(msgspec.Struct, gc=False, eq=False):
+class Cause(msgspec.Struct, eq=False):
     """A change that mattered. It is shared by all the readers that it woke, and explained only if asked."""
 
     change: Change

@@ -23,7 +23,7 @@ class Write(msgspec.Struct, gc=False):
     result: str  # sent, skipped or failed
 
 
-class Record(msgspec.Struct, gc=False):
+class Record(msgspec.Struct):
     started: float  # by the wall clock
     seconds: float
     causes: tuple[Cause | str, ...]
