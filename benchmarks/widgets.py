@@ -3,7 +3,7 @@
 import argparse
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
 from statistics import median
@@ -58,12 +58,15 @@ async def verify(client: Client, count: int) -> None:
         raise RuntimeError("the contender did not converge")
 
 
-async def changes(client: Client) -> AsyncIterator[Widget | None]:
+async def changes(client: Client) -> AsyncGenerator[Widget | None, None]:
     """None once the watch is up, and then each change."""
     async for step in follow(client._api, Selection(Widget)):
         if isinstance(step, list):
-            for entry in [entry for what, entry in step if what == "MODIFIED"] if step else [None]:
-                yield entry and entry.model(Widget)
+            if not step:
+                yield None
+            for what, entry in step:
+                if what == "MODIFIED":
+                    yield entry.model(Widget)
 
 
 async def converged(events: AsyncIterator[Widget | None], edited: Widget) -> float:
@@ -105,7 +108,7 @@ async def measure(bench: Rig, name: str, count: int) -> Figures:
             await process.rest()
         edited = await client.patch(widget(count // 2), {"spec": {"message": "edited while it was down"}})
         before, began = bench.requests().total(), time.perf_counter()
-        async with aclosing(events):  # type: ignore[type-var]
+        async with aclosing(events):
             with bench.start(*COMMANDS[name]) as process:
                 figures["restart, s"] = await converged(events, edited) - began
                 await process.rest()

@@ -101,7 +101,8 @@ class Cache:
         self.feeds: dict[tuple[object, ...], Feed] = {}
         self._api = api
         self._stores: dict[tuple[str, str], list[Store]] = {}
-        self._versions: dict[tuple[str, str], dict[str, type[Resource]]] = {}
+        # For each kind, its other cached API versions. Only the server can convert an answer for them.
+        self.other_versions: dict[tuple[str, str], list[type[Resource]]] = {}
 
     def feed(self, selection: Selection) -> Feed:
         """Models of one kind share a store, as do controllers."""
@@ -109,8 +110,9 @@ class Cache:
         name = (kind.api_version, kind.kind, *selection[1:])
         if name not in self.feeds:
             self.feeds[name] = feed = Feed(self._api, Store(selection))
+            if name[:2] not in self._stores:
+                self._pair_versions(kind)
             self._stores.setdefault((kind.api_version, kind.kind), []).append(feed.store)
-            self._versions.setdefault((group_of(kind.api_version), kind.kind), {})[kind.api_version] = kind
         return self.feeds[name]
 
     def record(self, kind: type[Resource], entry: Entry, *, gone: bool = False) -> None:
@@ -122,10 +124,11 @@ class Cache:
                 else:
                     store.record(entry)
 
-    def other_versions(self, kind: type[Resource]) -> list[type[Resource]]:
-        """The kind's other cached API versions. Only the server can convert an answer for them."""
-        versions = self._versions[group_of(kind.api_version), kind.kind]
-        return [other for version, other in versions.items() if version != kind.api_version]
+    def _pair_versions(self, kind: type[Resource]) -> None:
+        for (api_version, name), stores in self._stores.items():
+            if name == kind.kind and group_of(api_version) == group_of(kind.api_version):
+                self.other_versions.setdefault((api_version, name), []).append(kind)
+                self.other_versions.setdefault((kind.api_version, name), []).append(stores[0].kind)
 
     async def refresh(self, kind: type[Resource], key: Key) -> Entry | None:
         """Asks the server for one object, and brings the stores up to that."""

@@ -52,7 +52,7 @@ class Lists:
             if len(self.indexes) == _MANY_INDEXES and function is not None:
                 logging.getLogger("setpoint").warning(
                     "%s has %d indexes. An index function that captures a value makes a new one for each: "
-                    "have it return the object's values, and pass the one you want as index=(function, value)",
+                    "have it return the object's values, and pass yours as index=(function, value)",
                     kind.kind,
                     _MANY_INDEXES,
                 )

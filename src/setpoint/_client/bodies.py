@@ -1,6 +1,7 @@
 """The bodies of writes. No I/O."""
 
 import re
+from functools import cache
 from random import Random
 from typing import Any, NamedTuple
 
@@ -9,8 +10,10 @@ import msgspec
 from setpoint._client.api import JSON_PATCH, MERGE
 from setpoint._client.entry import Entry
 from setpoint._client.errors import Conflict
+from setpoint._model.base import Model, fields_of
 from setpoint._model.diff import NullValue, merge_patch, rebase
 from setpoint._model.errors import UsageError
+from setpoint._model.frozen import freeze
 from setpoint._model.replace import replace
 from setpoint._model.resource import Resource, Untyped, describe
 from setpoint._model.wire import encode, parse, to_json
@@ -25,6 +28,7 @@ SERVER_METADATA = (
     "managedFields",
     "selfLink",
 )
+_SERVER_KEYS = frozenset(SERVER_METADATA)
 _YAML_WOULD_ALTER = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
@@ -43,8 +47,8 @@ def new_object(obj: Resource) -> dict[str, Any]:
     """`obj` without what only the server may set, so that a copy of a stored object can be written."""
     data: dict[str, Any] = to_json(obj)
     metadata = data.setdefault("metadata", {})
-    for key in SERVER_METADATA:
-        metadata.pop(key, None)
+    for key in _SERVER_KEYS.intersection(metadata):
+        del metadata[key]
     return data
 
 
@@ -95,10 +99,18 @@ def status_of(obj: Resource) -> Any:
     return obj.body.get("status") if isinstance(obj, Untyped) else getattr(obj, "status", None)
 
 
-def with_status(obj: Resource, status: object) -> Resource:
+def checked_status(obj: Resource, status: object) -> Any:
+    """`status` as `obj` would hold it. Raises `TypeError` if it could not."""
     if isinstance(obj, Untyped):
-        return replace(obj, body={**obj.body, "status": status})
-    return replace(obj, status=status)
+        return freeze(status)
+    if isinstance(status, Model) and _holds_status(type(obj), type(status)):
+        return status
+    return status_of(replace(obj, status=status))
+
+
+@cache
+def _holds_status(kind: type[Resource], model: type[Model]) -> bool:
+    return any(field.name == "status" and field.shape.type is model for field in fields_of(kind))
 
 
 def update_patch(old: Resource, new: Resource, stored: Entry, *, has_status: bool) -> Patch | None:

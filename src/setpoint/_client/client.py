@@ -124,7 +124,7 @@ class Client:
         """`update`, for the status."""
         path = await self._path(obj, "set_status")
         bodies.check_was_read(obj, "set_status")
-        wanted = bodies.status_of(bodies.with_status(obj, status))
+        wanted = bodies.checked_status(obj, status)
         patch = bodies.status_patch(bodies.status_of(obj), wanted, await self._stored(obj, path))
         has_status = (await self._api.endpoint(type(obj))).has_status
         return await self._patch(obj, f"{path}/status" if has_status else path, patch)

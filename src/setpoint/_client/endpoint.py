@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import quote
 
 from setpoint._client.entry import Key
@@ -11,6 +12,7 @@ from setpoint._model.resource import Resource
 _is_plain = re.compile(r"[a-z0-9][-a-z0-9.]*").fullmatch
 
 
+@lru_cache(maxsize=256)  # a pass writes to few names, and mostly more than once
 def _segment(text: str) -> str:
     if _is_plain(text):
         return text

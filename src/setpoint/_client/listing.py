@@ -11,7 +11,7 @@ from setpoint._client.errors import ApiError
 from setpoint._model.resource import Resource
 from setpoint._model.selectors import LabelSelector
 
-FIRST_PAGE = 500
+FIRST_PAGE = 100  # it comes from etcd; the server's cache can serve the rest, once it has caught up
 _PAGE_BYTES = 8 << 20
 
 

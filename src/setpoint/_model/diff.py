@@ -17,6 +17,8 @@ def rebase(old: Any, new: Any, stored: Any) -> Any:
 
     What did not change is shared with `stored`; if nothing did, the result is `stored` itself.
     """
+    if old is None:
+        return stored if new is None else to_json(new)
     if isinstance(old, Untyped) and isinstance(new, Untyped):
         old, new = old.body, new.body
     return _rebase(old, new, to_json(old), to_json(new), stored)

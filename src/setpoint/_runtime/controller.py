@@ -166,7 +166,8 @@ class Controller:
                 run.ended = True
                 raise
             ending = self._judge(run, error)
-        await run.drain()
+        while (write := run.close()) is not None:
+            await write
         seconds = self._clock() - began
         del self.active[state]
         self.stats.outcomes[ending[0]] += 1

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from setpoint._model.errors import DefinitionError
@@ -31,15 +32,15 @@ class Declaration:
 
     # These names are stored in users' clusters, and can never change.
 
-    @property
+    @cached_property
     def manager(self) -> str:
         return f"{self.operator}.{self.name}"
 
-    @property
+    @cached_property
     def finalizer(self) -> str:
         return f"setpoint.internal/{self.manager}"
 
-    @property
+    @cached_property
     def digest_annotation(self) -> str:
         return DIGEST_PREFIX + self.manager
 

@@ -45,7 +45,7 @@ def add_owner(data: dict[str, Any], pass_object: Resource | None, owner: Any) ->
     meta = data["metadata"]
     if owner is PASS_OBJECT:
         owner = pass_object
-        if owner is None or controller_of(data) or not _may_own(owner, data):
+        if owner is None or ("ownerReferences" in meta and controller_of(data)) or not _may_own(owner, data):
             return
     elif owner is None:
         return
@@ -65,11 +65,11 @@ def add_owner(data: dict[str, Any], pass_object: Resource | None, owner: Any) ->
         "controller": True,
         "blockOwnerDeletion": True,
     }
-    others = meta.get("ownerReferences") or ()
-    meta["ownerReferences"] = [
-        *(each for each in others if each.get("uid") != reference["uid"] and not each.get("controller")),
-        reference,
-    ]
+    if others := meta.get("ownerReferences") or []:
+        others = [
+            each for each in others if each.get("uid") != reference["uid"] and not each.get("controller")
+        ]
+    meta["ownerReferences"] = [*others, reference]
 
 
 def _may_own(owner: Resource, data: dict[str, Any]) -> bool:

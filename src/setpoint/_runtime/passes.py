@@ -79,11 +79,13 @@ class Pass:
 
     # Writes to one object take turns, so that each starts from the answer to the last.
 
-    async def take_turn(self, address: Address) -> None:
-        while address in self._busy:
-            await self._wait_for(address)
+    def take_turn(self, address: Address) -> "asyncio.Future[None] | None":
+        """None if the turn is ours; otherwise what to wait for before asking again."""
+        if address in self._busy:
+            return self._wait_for(address)
         self.check_open()
         self._busy[address] = []
+        return None
 
     def own(self, address: Address, before: int | None, after: int | None) -> None:
         """Our write, and nothing else, led from one version to the other. None stands for absent."""
@@ -99,11 +101,10 @@ class Pass:
             if not self._is_own(cause):
                 self.hear(cause)
 
-    async def drain(self) -> None:
-        """Waits for writes that a failed `gather` left behind, which must not overlap the next pass (G1)."""
+    def close(self) -> "asyncio.Future[None] | None":
+        """A write that a failed `gather` left behind, if any. It must not overlap the next pass (G1)."""
         self.ended = True
-        while self._busy:
-            await self._wait_for(next(iter(self._busy)))
+        return self._wait_for(next(iter(self._busy))) if self._busy else None
 
     def _wait_for(self, address: Address) -> "asyncio.Future[None]":
         waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -1,11 +1,12 @@
 """The object that one write goes to: sends the request, and squares the answer with the cache."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
 from setpoint._cache.lenses import EXISTENCE, Lens
 from setpoint._cache.topics import Cause, Change
+from setpoint._client.api import APPLY
 from setpoint._client.bodies import Patch, require_object
 from setpoint._client.endpoint import checked_key
 from setpoint._client.entry import Entry, entry_from
@@ -45,8 +46,10 @@ class Target(Generic[R]):
         return f"{self.kind.kind} {path_of(*self.key)}"
 
     async def __aenter__(self) -> Self:
-        self.endpoint = await self.run.controller.runtime.api.endpoint(self.kind)
-        await self.run.take_turn(self._address)
+        run = self.run
+        self.endpoint = await run.controller.runtime.api.endpoint(self.kind)
+        while (turn := run.take_turn(self._address)) is not None:
+            await turn
         self.base = self.store.entries.get(self.key)
         return self
 
@@ -67,7 +70,7 @@ class Target(Generic[R]):
         self._lens = lens
 
     def check_labels(self, labels: Mapping[str, str]) -> None:
-        if not satisfies(labels, self.store.terms):
+        if self.store.terms and not satisfies(labels, self.store.terms):
             raise UsageError(
                 f"{self} lacks the labels of its Scope ({self.store.selection.labels}), "
                 "so it could not be watched; add them"
@@ -91,11 +94,13 @@ class Target(Generic[R]):
         else:
             self.base = await self.run.controller.runtime.cache.refresh(self.kind, self.key)
 
-    async def patch(self, patch: Patch, suffix: str = "", *, guarded: bool = True) -> Entry:
-        manager = f"?fieldManager={self.run.controller.declaration.manager}"
-        if patch.content_type.startswith("application/apply"):
-            manager += "&force=true"
-        return await self.write("PATCH", self.endpoint.item(self.key) + suffix + manager, patch, guarded)
+    def patch(self, patch: Patch, suffix: str = "", *, guarded: bool = True) -> Awaitable[Entry]:
+        path = (
+            f"{self.endpoint.item(self.key)}{suffix}?fieldManager={self.run.controller.declaration.manager}"
+        )
+        return self.write(
+            "PATCH", f"{path}&force=true" if patch.content_type == APPLY else path, patch, guarded
+        )
 
     async def write(self, method: str, path: str, body: Patch, guarded: bool = True) -> Entry:
         """Sends a request. After a refusal that shows the cache to be behind, `base` is current again."""
@@ -123,7 +128,7 @@ class Target(Generic[R]):
         overtaken = not gone and (held is None or held.version != entry.version) and self.store.selects(entry)
         if overtaken and self._lens.differs(entry, held):
             run.hear(Cause(Change(self.store, entry, held, held.version if held else -1)))
-        for other in runtime.cache.other_versions(self.kind):
+        for other in runtime.cache.other_versions.get((self.kind.api_version, self.kind.kind), ()):
             run.doubt(other, self.key)
             with suppress(ApiError, Unreachable):
                 await runtime.cache.refresh(other, self.key)
@@ -140,4 +145,7 @@ class Target(Generic[R]):
         entry = entry_from(raw)
         entry.key = self.key
         # A Namespace also waits for the finalizers in its spec.
-        return entry, entry.is_last_word() and (self.kind.api_version, self.kind.kind) != ("v1", "Namespace")
+        return entry, entry.deleting and entry.is_last_word() and (self.kind.api_version, self.kind.kind) != (
+            "v1",
+            "Namespace",
+        )

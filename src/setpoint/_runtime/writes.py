@@ -83,7 +83,7 @@ async def update(run: Pass, old: R, new: R) -> R:
 async def set_status(run: Pass, obj: R, status: object) -> R:
     async with Target(run, "set_status", obj) as target:
         bodies.check_was_read(obj, "set_status")
-        wanted = bodies.status_of(bodies.with_status(obj, status))
+        wanted = bodies.checked_status(obj, status)
         target.watch(STATUS)
         if latest := target.after_own_writes(obj.metadata.resource_version or ""):
             obj = target.model(latest)
