@@ -21,7 +21,7 @@ async def stable_groups(client: Client) -> list[Served]:
 
     found = []
     for path in sorted((await get("/openapi/v3"))["paths"]):
-        # Of the groups that end in k8s.io, these are for CRDs.
+        # Built-in groups have no dot, or end in k8s.io. So ask a server with no CRDs.
         if match := re.fullmatch(r"apis?/((?:[a-z]+/|[a-z.]+\.k8s\.io/)?v[0-9]+)", path):
             schemas = (await get(f"/openapi/v3/{path}"))["components"]["schemas"]
             found.append(Served(match[1], schemas, (await get(f"/{path}"))["resources"]))
