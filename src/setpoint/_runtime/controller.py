@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from setpoint._runtime.runtime import Runtime
 
 _QUIET_CONFLICTS = 10
+# How long the workers may keep the loop from the watches. Not less: a loop that turns faster than Python's
+# 5 ms switch interval keeps the GIL from other threads, the probes' among them.
+_TURN_SECONDS, _TURN_PASSES = 0.008, 128
 Ending = tuple[str, str, float | None]
 """Outcome, reason, and the seconds until a timer should wake the key."""
 
@@ -139,15 +142,20 @@ class Controller:
             return Descending(None)
 
     async def _work(self) -> None:
-        worker = asyncio.current_task()
+        worker, share = asyncio.current_task(), _TURN_SECONDS / self.declaration.workers
+        unbroken, since = 0, self._clock()
         while worker and not self._stopping:
             while worker.uncancel():  # before Python 3.13, a TaskGroup that fails leaves this raised
                 pass
             state = self.queue.pop()
             if state is None:
                 await self.queue.arrival()
-            elif not await self._pass(state):
-                await asyncio.sleep(0)  # it never waited, and the watches need their turn
+            elif not await self._pass(state):  # which may never have waited
+                unbroken += 1
+                if unbroken < _TURN_PASSES and self._clock() - since < share:
+                    continue
+                await asyncio.sleep(0)
+            unbroken, since = 0, self._clock()
 
     async def _pass(self, state: KeyState) -> bool:
         causes, state.causes = tuple(state.causes or ()), None
