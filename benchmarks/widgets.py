@@ -12,8 +12,9 @@ import uvloop
 
 from benchmarks.chart import draw
 from benchmarks.contenders.with_setpoint import Port, Widget, WidgetSpec
+from benchmarks.contenders.writes import writes_for
 from benchmarks.measuring import Rig, rig
-from setpoint import Client, ObjectMeta
+from setpoint import Client, ObjectMeta, to_dict
 from setpoint._client.listing import Selection, take_snapshot
 from setpoint._client.watcher import follow
 from setpoint.kinds.core_v1 import ConfigMap
@@ -77,6 +78,22 @@ async def converged(events: AsyncIterator[Widget | None], edited: Widget) -> flo
     return time.perf_counter()
 
 
+async def edit_delay(
+    client: Client, events: AsyncIterator[Widget | None], count: int, *, by_hand: bool = False
+) -> float:
+    """`by_hand` makes the two writes as soon as the edit is answered, which no controller can beat."""
+    await anext(events)
+    delays = []
+    for number in range(EDITS):
+        await asyncio.sleep(0.01)
+        began = time.perf_counter()
+        edited = await client.patch(widget(number * count // EDITS), {"spec": {"message": f"{number}"}})
+        for write in writes_for(to_dict(edited)) if by_hand else ():
+            await client._api.send("PATCH", *write)
+        delays.append(await converged(events, edited) - began)
+    return 1000 * median(delays)
+
+
 async def measure(bench: Rig, name: str, count: int) -> Figures:
     async with bench.cluster.client() as client:
         await populate(client, count)
@@ -86,7 +103,9 @@ async def measure(bench: Rig, name: str, count: int) -> Figures:
             if name == "floor":
                 seconds = float(process.process.communicate()[0])
                 await verify(client, count)
-                return {"cold, s": seconds, "requests each": bench.requests().total() / count}
+                figures = {"cold, s": seconds, "requests each": bench.requests().total() / count}
+                async with aclosing(changes(client)) as events:
+                    return figures | {"p50, ms": await edit_delay(client, events, count, by_hand=True)}
             while bench.requests()["patch", "widgets/status"] < count:
                 process.cpu_seconds()  # raises if it has ended
                 await asyncio.sleep(0.05)
@@ -95,16 +114,8 @@ async def measure(bench: Rig, name: str, count: int) -> Figures:
             figures["CPU, s"], figures["peak MiB"] = process.cpu_seconds(), process.peak_mib()
             figures["requests each"] = bench.requests().total() / count
             await verify(client, count)
-            events, delays = changes(client), []
-            await anext(events)
-            for number in range(EDITS):
-                await asyncio.sleep(0.01)
-                began = time.perf_counter()
-                edited = await client.patch(
-                    widget(number * count // EDITS), {"spec": {"message": f"{number}"}}
-                )
-                delays.append(await converged(events, edited) - began)
-            figures["p50, ms"] = 1000 * median(delays)
+            events = changes(client)
+            figures["p50, ms"] = await edit_delay(client, events, count)
             await process.rest()
         edited = await client.patch(widget(count // 2), {"spec": {"message": "edited while it was down"}})
         before, began = bench.requests().total(), time.perf_counter()

@@ -141,7 +141,7 @@ class Store:
             return
         if tombstone is not None and (entry.uid == tombstone.uid or entry.version <= tombstone.version):
             return
-        if self.selects(entry):
+        if not self.terms or self.selects(entry):
             self._change(held, entry, entry.version)
         else:
             self.tombstones[entry.key] = Tombstone(None, entry.version, False)
@@ -172,8 +172,9 @@ class Store:
             self.entries[key] = new
         for listener in self.listeners:
             listener(change)
-        for topic in self.topics_on(key):
-            topic.changed(change)
+        if key in self.topics:
+            for topic in self.topics_on(key):
+                topic.changed(change)
         for index in self.lists.indexes.values():
             index.changed(change)
         if old is not None:

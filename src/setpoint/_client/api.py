@@ -46,7 +46,7 @@ class Api:
         self.environment = environment or Environment()
         self.requests: Counter[tuple[str, int]] = Counter()  # by method and status; 0 for no answer
         self._fence: Fence | None = None
-        self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
+        self._share_out()
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
         self._discovering: dict[str, asyncio.Lock] = {}
         self._warned: set[str] = set()
@@ -54,8 +54,13 @@ class Api:
     def branch(self, fence: Fence | None = None) -> "Api":
         """The same server, but with its own share of connections, and `fence` before every write."""
         other = copy.copy(self)
-        other._fence, other._slots = fence, asyncio.Semaphore(_MAX_IN_FLIGHT)
+        other._fence = fence
+        other._share_out()
         return other
+
+    def _share_out(self) -> None:
+        self._spare = _MAX_IN_FLIGHT // 4
+        self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT - self._spare)
 
     async def send(
         self, method: str, path: str, body: bytes = b"", content_type: str = JSON, timeout: float = 35.0
@@ -65,7 +70,11 @@ class Api:
         attempt = 0
         while True:
             attempt += 1
-            await self._slots.acquire()
+            # The semaphore is dear, and few operators ever have so many requests under way.
+            if queued := not self._spare:
+                await self._slots.acquire()
+            else:
+                self._spare -= 1
             try:
                 response = await self.transport.request(method, path, body, content_type, timeout, fence)
             except Unreachable as error:
@@ -74,7 +83,10 @@ class Api:
                     continue
                 raise
             finally:
-                self._slots.release()
+                if queued:
+                    self._slots.release()
+                else:
+                    self._spare += 1
             status = response.status
             self.requests[method, status] += 1
             for warning in response.warnings:

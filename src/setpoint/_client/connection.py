@@ -1,12 +1,15 @@
 """One HTTP/1.1 connection. llhttp does the parsing; this only collects what it finds."""
 
 import asyncio
+import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 _HIGH_WATER = 1 << 20
+_MAX_HEAD = 1 << 20
 
 
 class Response(msgspec.Struct, gc=False):
@@ -25,16 +28,18 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser: HttpResponseParser | None = HttpResponseParser(self)
         self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = self._deadline = self._limit = 0.0
         self._reset(streaming=False)
 
     def _reset(self, streaming: bool) -> None:
         self.status = 0
         self.complete = self.reusable = False
-        self._streaming, self._framed = streaming, False
+        self._streaming = streaming
+        # Few answers have a header that matters, so they are looked up here, not called back one by one.
+        self._head = b""
         self._chunks: list[bytes] = []
         self._buffered = 0
-        self._retry_after: int | None = None
-        self._warnings: tuple[str, ...] = ()
 
     def send(self, request: bytes, *, streaming: bool = False) -> None:
         self._reset(streaming)
@@ -52,12 +57,43 @@ class Connection(asyncio.Protocol):
         return b"".join(chunks)
 
     def response(self) -> Response:
-        return Response(self.status, self.take(), self._retry_after, self._warnings)
+        response = Response(self.status, self.take())
+        if self.status >= 300:
+            response.retry_after = next((int(v) for v in self._headers(b"retry-after") if v.isdigit()), None)
+        if b"\nWarning:" in self._head or b"\nwarning:" in self._head:
+            response.warnings = tuple(value.decode(errors="replace") for value in self._headers(b"warning"))
+        return response
+
+    def _headers(self, name: bytes) -> list[bytes]:
+        head = re.sub(rb"(?s)\A(HTTP/1.. 1.*?\r\n\r\n)*", b"", self._head).partition(b"\r\n\r\n")[0]
+        return [value.strip() for value in re.findall(rb"(?im)^(?:%b):(.*)" % name, head)]
+
+    def expire_in(self, seconds: float, give_up: Callable[["Connection", float], None]) -> None:
+        """Limits the request under way. One timer serves many requests, as most end long before it does."""
+        self._deadline, self._limit = self._loop.time() + seconds, seconds
+        if self._timer is None or self._timer_at > self._deadline:
+            self._set_timer(give_up)
+
+    def _set_timer(self, give_up: Callable[["Connection", float], None]) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer_at = self._deadline
+        self._timer = self._loop.call_at(self._deadline, self._timer_fired, give_up)
+
+    def _timer_fired(self, give_up: Callable[["Connection", float], None]) -> None:
+        self._timer = None
+        if not self.complete:
+            if self._deadline > self._timer_at:
+                self._set_timer(give_up)
+            else:
+                give_up(self, self._limit)
 
     def close(self, why: Exception | None = None) -> None:
         if self.failure is None:
             self.failure = why or ConnectionResetError("the connection was closed")
             self._parser = None  # it refers back to us
+            if self._timer is not None:
+                self._timer.cancel()
             self.socket.abort()
             self._wake()
 
@@ -71,6 +107,8 @@ class Connection(asyncio.Protocol):
         self.socket = transport
 
     def data_received(self, data: bytes) -> None:
+        if self.status < 200 and len(self._head) < _MAX_HEAD:
+            self._head += data
         try:
             if self._parser is not None:
                 self._parser.feed_data(data)
@@ -80,7 +118,8 @@ class Connection(asyncio.Protocol):
             self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self.status and not self._framed and exc is None and self.failure is None:
+        clean = exc is None and self.failure is None
+        if self.status and clean and not self._headers(b"content-length|transfer-encoding"):
             self.complete = True  # a body that ends with the connection
         self.close(exc)
 
@@ -89,15 +128,6 @@ class Connection(asyncio.Protocol):
     def on_message_begin(self) -> None:
         if self.complete:
             raise ConnectionError("an answer to no request")
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        name = name.lower()
-        if name == b"content-length" or name == b"transfer-encoding":
-            self._framed = True
-        elif name == b"retry-after" and value.strip().isdigit():
-            self._retry_after = int(value)
-        elif name == b"warning":
-            self._warnings += (value.decode(errors="replace"),)
 
     def on_headers_complete(self) -> None:
         assert self._parser is not None
@@ -114,7 +144,7 @@ class Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         assert self._parser is not None
         if self.status < 200:
-            self._reset(self._streaming)
+            self.status = 0
             return
         self.complete, self.reusable = True, self._parser.should_keep_alive()
         self._wake()

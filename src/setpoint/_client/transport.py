@@ -55,7 +55,7 @@ class HttpTransport:
                 await credentials.refresh()
             connection = self._reuse() or await self._dial()
             edition, headers = credentials.edition, credentials.headers
-            timer = asyncio.get_running_loop().call_later(timeout, self._give_up, connection, timeout)
+            connection.expire_in(timeout, self._give_up)
             try:
                 if fence is not None:
                     fence()
@@ -66,8 +66,6 @@ class HttpTransport:
             except BaseException:
                 connection.close()
                 raise
-            finally:
-                timer.cancel()
             response = connection.response()
             self._release(connection)
             if response.status < 300:
@@ -86,7 +84,7 @@ class HttpTransport:
         # Never a pooled connection: one that died while idle would pass for a quiet watch.
         connection = await self._dial()
         edition = self._credentials.edition
-        timer = asyncio.get_running_loop().call_later(timeout, self._give_up, connection, timeout)
+        connection.expire_in(timeout, self._give_up)
         try:
             connection.send(self._encode("GET", path, b"", ""), streaming=True)
             while connection.status != 200:
@@ -119,7 +117,6 @@ class HttpTransport:
                 else:
                     await connection.progress()
         finally:
-            timer.cancel()
             connection.close()
 
     def close(self) -> None:

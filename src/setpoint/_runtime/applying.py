@@ -42,7 +42,8 @@ async def apply(run: Pass, obj: R, owner: Any) -> R:
         while True:
             base = target.base
             stored = parse(base.raw) if base else None
-            _refuse_rivals(target, data, stored)
+            if target.key in target.store.topics:
+                _refuse_rivals(target, data, stored)
             # Even on its own object, where the subscription is how a rival finds us.
             target.watch(run.controller.applied, always=run.controller.declaration.wake_on is None)
             try:

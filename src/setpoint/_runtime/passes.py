@@ -55,7 +55,8 @@ class Pass:
                 return
             # The watch's echo of a write can overtake its answer.
             if self._busy and (cause.change.store.kind.kind, cause.change.entry.key) in self._busy:
-                self._unsure.append(cause)
+                if not self._is_own(cause):
+                    self._unsure.append(cause)
                 return
         self.state.note(self.causes, cause)
 
@@ -96,10 +97,11 @@ class Pass:
         for waiter in self._busy.pop(address):
             if not waiter.done():
                 waiter.set_result(None)
-        unsure, self._unsure = self._unsure, []
-        for cause in unsure:
-            if not self._is_own(cause):
-                self.hear(cause)
+        if self._unsure:
+            unsure, self._unsure = self._unsure, []
+            for cause in unsure:
+                if not self._is_own(cause):
+                    self.hear(cause)
 
     def close(self) -> "asyncio.Future[None] | None":
         """A write that a failed `gather` left behind, if any. It must not overlap the next pass (G1)."""
