@@ -11,7 +11,7 @@ from setpoint._model.errors import DefinitionError
 from setpoint._model.resource import Resource
 from setpoint._runtime.scope import Scope
 
-DIGEST_PREFIX = "applied.setpoint.internal/"
+DIGEST_PREFIX = "applied.setpoint.internal/"  # and then the manager
 _QUALIFIED_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
@@ -39,10 +39,6 @@ class Declaration:
     @cached_property
     def finalizer(self) -> str:
         return f"setpoint.internal/{self.manager}"
-
-    @cached_property
-    def digest_annotation(self) -> str:
-        return DIGEST_PREFIX + self.manager
 
     def __post_init__(self) -> None:
         for function in (self.function, *([] if self.finalize is None else [self.finalize])):
