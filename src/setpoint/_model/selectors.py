@@ -6,11 +6,10 @@ from functools import lru_cache
 
 from setpoint._model.base import Model
 from setpoint._model.errors import UsageError
+from setpoint._model.names import DNS_SUBDOMAIN, QUALIFIED_NAME
 
-_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
-_VALUE = re.compile(rf"({_NAME})?")
+_KEY = re.compile(rf"((?=[^/]{{1,253}}/){DNS_SUBDOMAIN}/)?{QUALIFIED_NAME}")
+_VALUE = re.compile(rf"({QUALIFIED_NAME})?")
 
 
 class LabelSelectorRequirement(Model):

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from setpoint._model.errors import DefinitionError
+from setpoint._model.names import QUALIFIED_NAME
 from setpoint._model.resource import Resource
 from setpoint._runtime.scope import Scope
 
 DIGEST_PREFIX = "applied.setpoint.internal/"  # and then the manager
-_QUALIFIED_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Declaration:
     def __post_init__(self) -> None:
         for function in (self.function, *([] if self.finalize is None else [self.finalize])):
             self._check_function(function)
-        if not self.name or not _QUALIFIED_NAME.fullmatch(self.manager):
+        if not self.name or not re.fullmatch(QUALIFIED_NAME, self.manager):
             raise DefinitionError(
                 f"{self.manager!r} cannot name a finalizer or annotation; pass name= so that it has at most "
                 "63 letters, digits and -_. and ends in a letter or digit"

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from setpoint._client.client import Client
 from setpoint._model.errors import DefinitionError
+from setpoint._model.names import DNS_SUBDOMAIN
 from setpoint._model.resource import Resource
 from setpoint._runtime.context import Context
 from setpoint._runtime.declaration import Declaration
@@ -20,18 +21,12 @@ Result = Coroutine[Any, Any, Requeue | None]
 Reconciler = Callable[[Context, R], Result]
 Singleton = Callable[[Context], Result]
 
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-
 
 class Operator:
     """`name` names its Lease and the source of its Events, and begins its field managers."""
 
     def __init__(self, name: str) -> None:
-        if not (
-            isinstance(name, str)
-            and len(name) <= 61
-            and re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", name)
-        ):
+        if not (isinstance(name, str) and len(name) <= 61 and re.fullmatch(DNS_SUBDOMAIN, name)):
             raise DefinitionError(
                 f"{name!r} cannot name an operator; use up to 61 lower-case letters, digits and dashes"
             )

@@ -9,6 +9,7 @@ import msgspec
 
 from setpoint._model.diff import same
 from setpoint._model.meta import ObjectMeta
+from setpoint._model.names import DNS_LABEL, DNS_SUBDOMAIN
 from setpoint._model.selectors import _KEY, _VALUE
 from setpoint.testing._simulator.server import fields, schemas
 from setpoint.testing._simulator.server.errors import Unsupported, bad_request, invalid
@@ -17,9 +18,8 @@ from setpoint.testing._simulator.server.shapes import FREE, Shape
 
 Data = dict[str, Any]
 
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_IS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*").fullmatch
-_IS_LABEL = re.compile(rf"(?=.{{1,63}}$){_LABEL}").fullmatch
+_IS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}$){DNS_SUBDOMAIN}").fullmatch
+_IS_LABEL = re.compile(rf"(?=.{{1,63}}$){DNS_LABEL}").fullmatch
 _ANY_NAME = ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "Event", "CertificateSigningRequest")
 _WORKLOADS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 _WITH_GENERATION = (

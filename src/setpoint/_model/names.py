@@ -1,0 +1,6 @@
+"""Patterns for the names that Kubernetes allows. Lengths that differ by use are checked by the caller."""
+
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+DNS_SUBDOMAIN = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+QUALIFIED_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+"""A label value, or what follows the slash in a label, annotation or finalizer."""
