@@ -17,10 +17,10 @@ async def play(stage: Stage) -> None:
     client = stage.client
     await install_crds(client, Cluster, ResourceBinding, ClusterResourceBinding)
 
-    async def join(name: str) -> Cluster:
+    async def join(name: str) -> None:
         cluster = await client.create(Cluster(metadata=ObjectMeta(name=name)))
         ready = from_dict(Cluster, {"metadata": {}, "status": {"apiEnablements": [_DEPLOYMENTS]}})
-        return await client.set_status(cluster, ready.status)
+        await client.set_status(cluster, ready.status)
 
     async def web() -> ResourceBinding:
         return await client.get(ResourceBinding, "web", namespace="default")
@@ -38,7 +38,8 @@ async def play(stage: Stage) -> None:
         "once wrote those defaults into the binding in its cache (karmada#3393). The placement then never\n"
         "looked applied, and clusters that joined later had no weight."
     )
-    clusters = [await join("member1"), await join("member2")]
+    await join("member1")
+    await join("member2")
     metadata = {"name": "web", "namespace": "default", "labels": {"binding.karmada.io/managed-by": "demo"}}
     resource = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "name": "web"}
     spec = {"resource": resource, "replicas": 4, "placement": _EVENLY}
@@ -65,12 +66,9 @@ async def play(stage: Stage) -> None:
         await stage.check("the placement and its applied copy hold no weights", is_untouched)
 
         stage.say("A third cluster joins. Then the workload grows to 9.")
-        clusters.append(await join("member3"))
+        await join("member3")
         await run.settled()
         await stage.check("the newcomer alone moves nothing", lambda: run.writes() == 2)
         stored = await web()
         await client.update(stored, replace(stored, spec=replace(stored.spec, replicas=9)))
         await stage.check("all three get 3", lambda: runs_on(member1=3, member2=3, member3=3))
-
-    for each in (await web(), *clusters):
-        await client.delete(each)
