@@ -5,8 +5,10 @@ import json
 import logging
 import socket
 from datetime import UTC, datetime
+from typing import Annotated
 
 import pytest
+from msgspec import Meta
 
 from setpoint import Invalid, ObjectMeta, Operator, Pending, Resource, replace, untyped
 from setpoint._client.api import APPLY, JSON, JSON_PATCH
@@ -146,6 +148,21 @@ def test_a_given_crd_prunes_defaults_and_validates(tmp_path):
             await world.client.patch(made, {"spec": {"mode": "c"}})
 
     play(script, crds=[tmp_path])
+
+
+class Share(Resource, api_version="simulator.test/v1"):
+    percent: Annotated[int, Meta(gt=0, lt=100)]
+
+
+def test_an_exclusive_bound_is_itself_refused():
+    async def script(world):
+        share = await world.client.create(Share(metadata=meta("s"), percent=1))
+        await world.client.patch(share, {"percent": 99})
+        for bound in (0, 100):
+            with pytest.raises(Invalid, match="percent"):
+                await world.client.patch(share, {"percent": bound})
+
+    play(script, crds=[Share])
 
 
 ITEM = "/api/v1/namespaces/apps/configmaps/a"

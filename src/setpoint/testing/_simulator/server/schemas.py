@@ -72,7 +72,7 @@ def misfits(value: Any, schema: Schema, path: str = "") -> Iterator[str]:
 
 
 def problems(value: Any, schema: Schema, path: str = "") -> Iterator[str]:
-    """Types, required fields, enums and bounds. Patterns, formats and CEL rules are not checked."""
+    """Types, required fields, enums and bounds. Nothing else is checked."""
     if value is None and schema.get("nullable"):
         return
     where = path.lstrip(".")
@@ -82,8 +82,9 @@ def problems(value: Any, schema: Schema, path: str = "") -> Iterator[str]:
     if "enum" in schema and value not in schema["enum"]:
         yield f"{where}: Unsupported value: {value!r}: supported values: {schema['enum']}"
     for word in sorted(_LIMITS.keys() & schema.keys()) if "type" in schema else ():
-        if not _LIMITS[word](value, schema[word]):
-            yield f"{where}: Invalid value: its {word} is {schema[word]}"
+        exclusive = schema.get(f"exclusive{word.title()}")
+        if not _LIMITS[word](value, schema[word]) or (exclusive and value == schema[word]):
+            yield f"{where}: Invalid value: its {'exclusive ' if exclusive else ''}{word} is {schema[word]}"
     if type(value) is list and "items" in schema:
         for at, item in enumerate(value):
             yield from problems(item, schema["items"], f"{path}[{at}]")
