@@ -29,9 +29,7 @@ async def test_generating_again_changes_nothing(cluster, client):
     version = (await client._api.send("GET", "/version")).decode()
     if '"minor": "34"' not in version:
         pytest.skip("the kinds are those of Kubernetes 1.34")
-    generated = await generate(cluster)
-    generated.pop("schema_v1", None)  # another test's CRD, in a group that looks built in
-    assert generated == {name: (FOLDER / f"{name}.py").read_text() for name in MODULES}
+    assert await generate(cluster) == {name: (FOLDER / f"{name}.py").read_text() for name in MODULES}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 from setpoint import Client
+from setpoint._codegen.server import stable_groups
 from setpoint.testing import LocalCluster, _simulator
 
 TABLE = Path(_simulator.__file__).with_name("server") / "builtin.json"
@@ -16,17 +17,9 @@ _PREFIX = re.compile(r".*\.(?=\w+\.\w+\.\w+$)")
 
 
 async def table_from(client: Client) -> dict:
-    async def get(path):
-        return json.loads(await client._api.send("GET", path))
-
-    groups = [
-        group for group in (await get("/apis"))["groups"] if re.fullmatch(r"\w+|.*\.k8s\.io", group["name"])
-    ]
     kinds, types = {}, {}
-    for version in ["v1", *(each["groupVersion"] for group in groups for each in group["versions"])]:
-        root = f"apis/{version}" if "/" in version else "api/v1"
-        schemas = (await get(f"/openapi/v3/{root}"))["components"]["schemas"]
-        served = {each["name"]: each for each in (await get(f"/{root}"))["resources"]}
+    for version, schemas, resources in await stable_groups(client):
+        served = {each["name"]: each for each in resources}
         for plural, each in served.items():
             if "/" in plural or "watch" not in each["verbs"]:
                 continue

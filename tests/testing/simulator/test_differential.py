@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import time
 from contextlib import aclosing
 from urllib.parse import quote
@@ -17,6 +16,7 @@ from setpoint.testing._simulator.server.kinds import Kinds
 from setpoint.testing._simulator.server.routes import route_of, serve, watch_of
 from setpoint.testing._simulator.server.verbs import Server
 from tests.testing.simulator.builtin_table import TABLE, table_from
+from tests.testing.simulator.kit import seed_count
 from tests.testing.simulator.sequences import (
     DEFINITIONS,
     LABEL_SELECTORS,
@@ -27,7 +27,7 @@ from tests.testing.simulator.sequences import (
     next_request,
 )
 
-SEEDS = int(os.environ.get("SETPOINT_SEEDS", "6"))
+SEEDS = seed_count(6)
 STEPS = 40
 WATCHES = [
     *(f"labelSelector={quote(selector)}" for selector in LABEL_SELECTORS),
@@ -193,7 +193,9 @@ async def test_random_requests_give_the_same_answers_and_events(subject, cluster
 
 
 async def test_the_table_of_built_in_kinds_is_the_servers(client):
+    await install_crds(client, untyped("lookalike.test.k8s.io/v1", "Lookalike"))
     served, table = await table_from(client), json.loads(TABLE.read_text())
+    assert not [name for name in served["kinds"] if "Lookalike" in name]
     if served["kinds"].keys() != table["kinds"].keys():
         pytest.skip("this server is of another Kubernetes release than the table")
     assert served == table

@@ -2,6 +2,7 @@
 
 `builtin.json` holds this for the built-in kinds. In it a shape is "map", "atomic map", "set", the name of a
 struct, "atomic" for an atomic struct, or `[{key: default}, item]` for a list with keys.
+`python -m tests.testing.simulator.builtin_table` writes it.
 """
 
 import json
