@@ -42,6 +42,10 @@ def stored(world: World, kind, name: str):
     return world.get(kind, name, namespace=NAMESPACE)
 
 
+async def idle(ctx, obj):
+    pass
+
+
 def operator_of(function, *, named: str = "test", **options) -> Operator:
     """An operator with one controller, of Things, that may write ConfigMaps."""
     operator = Operator(named)

@@ -15,16 +15,13 @@ from tests.testing.simulator.kit import (
     ThingStatus,
     config,
     failure_of,
+    idle,
     operator_of,
     stored,
     thing,
 )
 
 ONE = {"objects": [thing()], "seeds": 1}
-
-
-async def idle(ctx, obj):
-    pass
 
 
 async def spins(ctx, obj):

@@ -7,7 +7,7 @@ import pytest
 from setpoint import ApiError, ObjectMeta, OwnerReference
 from setpoint.kinds.core_v1 import ConfigMap, Container, Namespace, Pod, PodSpec, ServiceAccount
 from setpoint.testing import LocalCluster, eventually, simulate
-from tests.testing.simulator.kit import operator_of, seed_count, stored
+from tests.testing.simulator.kit import idle, operator_of, seed_count, stored
 
 HOLD = ("a.test/hold",)
 
@@ -16,10 +16,6 @@ HOLD = ("a.test/hold",)
 def whole_cluster():
     with LocalCluster(controller_manager=True) as started:
         yield started
-
-
-async def idle(ctx, obj):
-    pass
 
 
 def simulated(act, look):

@@ -17,7 +17,7 @@ from setpoint.testing._simulator.run import Run, Scenario
 from setpoint.testing._simulator.server.kinds import Kinds
 from setpoint.testing._simulator.shrinking import needed_faults
 from tests.testing.simulator import bugs, test_runtime
-from tests.testing.simulator.kit import NAMESPACE, Thing, config, failure_of, operator_of, thing
+from tests.testing.simulator.kit import NAMESPACE, Thing, config, failure_of, idle, operator_of, thing
 
 
 def scenario_of(*operators, objects=(), script=None, at_rest=()):
@@ -144,9 +144,6 @@ def test_no_fault_that_is_left_can_be_taken_out():
 
 def test_state_that_outlives_a_run_is_pointed_out():
     runs = []
-
-    async def idle(ctx, obj):
-        pass
 
     def not_the_third(world):
         runs.append(world.list(Thing))
