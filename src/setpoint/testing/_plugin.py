@@ -29,7 +29,7 @@ def cluster() -> Iterator["LocalCluster"]:
 
 @_async_fixture  # type: ignore[untyped-decorator]
 async def client(cluster: "LocalCluster") -> AsyncIterator["Client"]:
-    """An administrator's client. What is created through it is removed after the test, CRDs aside."""
+    """An administrator's client. What it creates is removed after the test, but for Namespaces and CRDs."""
     from setpoint.testing._tidy import tidying
 
     async with cluster.client() as made, tidying(made):
