@@ -11,7 +11,7 @@ import pytest
 from setpoint import untyped
 from setpoint._client.api import JSON, MERGE
 from setpoint._model.wire import encode
-from setpoint.testing import install_crds
+from setpoint.testing import eventually, install_crds
 from setpoint.testing._simulator.server.kinds import Kinds
 from setpoint.testing._simulator.server.routes import route_of, serve, watch_of
 from setpoint.testing._simulator.server.verbs import Server
@@ -193,7 +193,11 @@ async def test_random_requests_give_the_same_answers_and_events(subject, cluster
 
 
 async def test_the_table_of_built_in_kinds_is_the_servers(client):
+    async def is_published():
+        return b"lookalike.test.k8s.io" in await client._api.send("GET", "/openapi/v3")
+
     await install_crds(client, untyped("lookalike.test.k8s.io/v1", "Lookalike"))
+    await eventually(is_published)
     served, table = await table_from(client), json.loads(TABLE.read_text())
     assert not [name for name in served["kinds"] if "Lookalike" in name]
     if served["kinds"].keys() != table["kinds"].keys():
