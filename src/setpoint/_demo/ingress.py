@@ -1,4 +1,4 @@
-"""Ingress: an edit of the ClusterOperator is undone at once, with no resync timer"""
+"""OpenShift's ingress operator undoes an edit of its ClusterOperator at once, with no resync timer."""
 
 from setpoint import Client, Condition, ObjectMeta, Resource, replace
 from setpoint._demo.stage import Stage

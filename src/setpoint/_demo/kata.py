@@ -1,4 +1,4 @@
-"""Kata Containers: a rollout is followed, and pool changes that mean nothing wake nothing"""
+"""OpenShift's Kata operator follows a rollout, and sleeps through pool changes that mean nothing."""
 
 import logging
 from collections.abc import Iterator
