@@ -27,7 +27,8 @@ def router_status(
     now: datetime,
 ) -> tuple[IngressControllerStatus, float | None]:
     """The status, and the seconds until the first running grace period ends."""
-    facts = [*_Rollout(deployment).conditions(), *_load_balancer_conditions(router, load_balancer)]
+    rollout = _Rollout(deployment)
+    facts = [*rollout.conditions(), *_load_balancer_conditions(router, load_balancer)]
     conditions = merged(stored.conditions, facts, now)
     types = {fact.type for fact in facts}
     failing = [each for each in conditions if each.type in types and each.status != "True"]
@@ -46,7 +47,7 @@ def router_status(
     ]
     status = replace(
         stored,
-        available_replicas=(deployment.status.available_replicas if deployment.status else None) or 0,
+        available_replicas=rollout.available,
         selector=f"{api.POD_LABEL}={router.name}",
         conditions=merged(conditions, summaries, now),
     )

@@ -7,7 +7,7 @@ from setpoint.operators.karmada.assignment import assign
 from setpoint.operators.karmada.capacity import Candidate, rank
 from setpoint.operators.karmada.filtering import filter_members
 from setpoint.operators.karmada.members import Member
-from setpoint.operators.karmada.outcome import SUCCESS_MESSAGE, Attempt, Decision, Failure, NoClusterFit
+from setpoint.operators.karmada.outcome import Attempt, Decision, Failure, NoClusterFit
 from setpoint.operators.karmada.request import Request
 from setpoint.operators.karmada.selection import select
 
@@ -28,7 +28,7 @@ def _attempt(request: Request, term: Term | None, members: Sequence[Member]) -> 
     feasible, rejected = filter_members(request, term, members)
     ranked = rank(request, feasible)
     selected: list[Candidate] = []
-    reason, message, clusters = "Success", SUCCESS_MESSAGE, {}
+    reason, message, clusters = "Success", "Binding has been scheduled successfully.", {}
     try:
         if not ranked:
             raise NoClusterFit("no cluster is feasible")

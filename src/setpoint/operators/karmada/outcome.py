@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from setpoint import Model
 from setpoint.operators.karmada.capacity import Candidate
 
-SUCCESS_MESSAGE = "Binding has been scheduled successfully."
-
 
 class Failure(Exception):
     """Its class names the reason. Its message goes into the status, so it holds no figure that drifts."""
@@ -27,9 +25,9 @@ class SchedulerError(Failure):
 class Attempt(Model):
     """One try, with one term or none, and how far each cluster got in it."""
 
+    reason: str  # "Success", or the name of a `Failure`
+    message: str
     term: str | None = None
-    reason: str = "Success"
-    message: str = SUCCESS_MESSAGE
     rejected: Mapping[str, str] = {}  # by the filter, and why
     feasible: tuple[Candidate, ...] = ()
     selected: tuple[Candidate, ...] = ()
