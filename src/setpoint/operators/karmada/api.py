@@ -75,8 +75,9 @@ class Cluster(Resource, api_version="cluster.karmada.io/v1alpha1", namespaced=Fa
     status: ClusterStatus | None = None
 
 
-# A placement is only ever read. Its defaults are Go's zero values, so that an annotation in which
-# Karmada's own scheduler left those out equals the placement that it was made from.
+# A placement is only ever read. Its defaults are Go's zero values (and the CRD's "Divided"), so that an
+# annotation in which Karmada's own scheduler left those out equals the placement that it was made from.
+# Fields that no stage uses are declared because a change of them is a change of the placement.
 
 
 class FieldSelector(Model):

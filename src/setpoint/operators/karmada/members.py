@@ -10,7 +10,7 @@ class Profile(Model):
     """What the filter asks about a cluster. No heartbeat changes it."""
 
     name: str
-    generation: int | None
+    generation: int | None  # unused by the filter; it makes any change of the spec wake the bindings
     deleting: bool
     labels: Mapping[str, str]
     fields: Mapping[str, tuple[str, ...]]  # its providers, regions and zones; a key is absent if it has none
