@@ -1,3 +1,4 @@
+import json
 from contextlib import aclosing
 
 import pytest
@@ -16,6 +17,7 @@ from setpoint import (
     untyped,
 )
 from setpoint._client import listing
+from setpoint._client.connection import Connection
 from setpoint.kinds.core_v1 import ConfigMap, Namespace
 
 
@@ -40,6 +42,23 @@ async def test_an_objects_life(client, namespace, config):
     successor = await client.create(config("c"))
     await client.delete(made)
     assert await client.list(ConfigMap, namespace=namespace) == (successor,)
+
+
+@pytest.mark.parametrize("disabled", [False, True])
+async def test_a_large_list_is_compressed(
+    client, cluster, namespace, config, tmp_path, monkeypatch, disabled
+):
+    made = await client.create(config("large", text="x" * 500_000))
+    settings = json.loads(cluster.kubeconfig.read_text())
+    settings["clusters"][0]["cluster"]["disable-compression"] = disabled
+    (tmp_path / "config").write_text(json.dumps(settings))
+    received, receive = [], Connection.data_received
+    monkeypatch.setattr(
+        Connection, "data_received", lambda to, data: (received.append(data), receive(to, data))
+    )
+    async with Client(kubeconfig=tmp_path / "config") as other:
+        assert await other.list(ConfigMap, namespace=namespace) == (made,)
+    assert (sum(map(len, received)) > 500_000) == disabled
 
 
 async def test_update_through_a_partial_model_keeps_the_rest(client, namespace, config):

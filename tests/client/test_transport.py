@@ -1,6 +1,7 @@
 """HTTP/1.1 on the wire, against a server that sends exactly the bytes that a test gives it."""
 
 import asyncio
+import gzip
 import random
 from contextlib import asynccontextmanager, suppress
 
@@ -126,6 +127,13 @@ async def test_with_no_answer_only_a_get_is_sent_again(broken):
         with pytest.raises(Unreachable) as raised:
             await api.send("DELETE", "/")
         assert raised.value.sent and len(api.heard) == 3
+
+
+async def test_a_damaged_gzip_body_counts_as_no_answer():
+    whole, header = gzip.compress(b"[1, 2, 3]"), b"Content-Encoding: gzip\r\n"
+    async with scripted([reply(body=whole[:-5], headers=header)], [reply(body=whole, headers=header)]) as api:
+        assert await api.send("GET", "/") == b"[1, 2, 3]"
+        assert api.requests == {("GET", 0): 1, ("GET", 200): 1}
 
 
 async def test_a_cancelled_requests_answer_never_reaches_the_next():

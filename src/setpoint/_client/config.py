@@ -33,6 +33,7 @@ class Config:
     insecure: bool = False
     tls_server_name: str | None = None
     proxy_url: str | None = None
+    compress: bool = True
     certificate: Pem | None = None
     key: Pem | None = None
     token: str | None = None

@@ -64,6 +64,9 @@ class Connection(asyncio.Protocol):
             response.warnings = tuple(value.decode(errors="replace") for value in self._headers(b"warning"))
         return response
 
+    def is_gzipped(self) -> bool:
+        return b"gzip" in self._headers(b"content-encoding")
+
     def _headers(self, name: bytes) -> list[bytes]:
         head = re.sub(rb"(?s)\A(HTTP/1.. 1.*?\r\n\r\n)*", b"", self._head).partition(b"\r\n\r\n")[0]
         return [value.strip() for value in re.findall(rb"(?im)^(?:%b):(.*)" % name, head)]

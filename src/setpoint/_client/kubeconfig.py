@@ -134,6 +134,7 @@ def _config(cluster: _Section, user: _Section, namespace: str) -> Config:
         "server": server,
         "namespace": namespace,
         "proxy_url": cluster.get("proxy-url") or None,
+        "compress": not cluster.data.get("disable-compression"),
     }
     if server.startswith("http://"):
         return Config(**common, impersonation=_impersonation(user))  # credentials never travel in the clear

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import time
+import zlib
 from collections.abc import AsyncGenerator, Callable
 from typing import Protocol
 
@@ -44,12 +45,15 @@ class HttpTransport:
         self._common = (
             f" HTTP/1.1\r\nHost: {dialer.authority}\r\nUser-Agent: setpoint\r\nAccept: application/json\r\n"
         ).encode() + dialer.headers
+        self._compress = config.compress
         self.where = dialer.where
 
     async def request(
         self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
     ) -> Response:
         credentials, retried = self._credentials, False
+        # The server sends a plain list in small pieces, which cost both sides more than gzip does.
+        gzip = method == "GET" and self._compress
         while True:
             if time.time() >= credentials.good_until:
                 await credentials.refresh()
@@ -59,7 +63,7 @@ class HttpTransport:
             try:
                 if fence is not None:
                     fence()
-                connection.send(self._encode(method, path, body, content_type))
+                connection.send(self._encode(method, path, body, content_type, gzip))
                 await connection.progress()
                 if not connection.complete:
                     raise self._unreachable(connection.failure, sent=True)
@@ -68,6 +72,8 @@ class HttpTransport:
                 raise
             response = connection.response()
             self._release(connection)
+            if gzip and connection.is_gzipped():
+                response.body = self._inflate(response.body)
             if response.status < 300:
                 return response
             response.body = credentials.scrub(response.body)
@@ -123,10 +129,17 @@ class HttpTransport:
         self._closed = True
         self._drop_idle()
 
-    def _encode(self, method: str, path: str, body: bytes, content_type: str) -> bytes:
+    def _encode(self, method: str, path: str, body: bytes, content_type: str, gzip: bool = False) -> bytes:
         start = f"{method} {self._dialer.prefix}{path}".encode()
         about = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n" if body else "\r\n"
-        return b"".join((start, self._common, self._credentials.headers, about.encode(), body))
+        accept = b"Accept-Encoding: gzip\r\n" if gzip else b""
+        return b"".join((start, self._common, self._credentials.headers, accept, about.encode(), body))
+
+    def _inflate(self, body: bytes) -> bytes:
+        try:
+            return zlib.decompress(body, wbits=31)
+        except zlib.error as error:
+            raise self._unreachable(error, sent=True) from None
 
     def _reuse(self) -> Connection | None:
         while self._idle:
