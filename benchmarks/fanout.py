@@ -10,7 +10,7 @@ from statistics import median
 import uvloop
 
 from benchmarks.contenders.with_setpoint import Widget
-from benchmarks.widgets import populate
+from benchmarks.trial import populate
 from setpoint import Client, Context, Operator
 from setpoint._client.entry import entry_from
 from setpoint.testing import LocalCluster, running

@@ -1,0 +1,138 @@
+"""One contender on a cluster of its own, and each step of the Widget workload."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import ExitStack, aclosing, asynccontextmanager
+
+from benchmarks.contenders.with_setpoint import Port, Widget, WidgetSpec
+from benchmarks.contenders.writes import writes_for
+from benchmarks.measuring import Rig, rig
+from setpoint import Client, ObjectMeta, to_dict
+from setpoint._client.listing import Selection, take_snapshot
+from setpoint._client.watcher import follow
+from setpoint.kinds.core_v1 import ConfigMap
+from setpoint.testing import install_crds
+
+COMMANDS = {
+    "floor": ["-m", "benchmarks.contenders.floor"],
+    "kopf": ["-m", "kopf", "run", "--standalone", "-A", "--quiet", "benchmarks/contenders/with_kopf.py"],
+    "setpoint": ["-m", "setpoint", "run", "benchmarks/contenders/with_setpoint.py"],
+}
+Figures = dict[str, float]
+
+
+def widget(number: int) -> Widget:
+    ports = tuple(Port(name=f"port-{n}", port=8000 + n) for n in range(4))
+    spec = WidgetSpec(message=f"hello {number}", labels={"app": "bench", "tier": "web"}, ports=ports)
+    return Widget(metadata=ObjectMeta(name=f"widget-{number:06}", namespace="default"), spec=spec)
+
+
+async def populate(client: Client, count: int) -> None:
+    await install_crds(client, Widget)
+    numbers = iter(range(count))
+
+    async def connection() -> None:
+        for number in numbers:
+            await client.create(widget(number))
+
+    await asyncio.gather(*(connection() for _ in range(8)))
+
+
+def is_done(widget: Widget) -> bool:
+    return widget.status is not None and widget.status.observed_generation == widget.metadata.generation
+
+
+async def verify(client: Client, count: int) -> None:
+    wanted = {w.metadata.uid: w.spec.message for w in await client.list(Widget) if is_done(w)}
+    children = await client.list(ConfigMap, labels={"app": "bench"})
+    found = {child.metadata.owner_references[0].uid: child.data["message"] for child in children}
+    if len(wanted) != count or found != wanted:
+        raise RuntimeError("the contender did not converge")
+
+
+async def changes(client: Client) -> AsyncGenerator[Widget | None, None]:
+    """None once the watch is up, and then each change."""
+    async for step in follow(client._api, Selection(Widget)):
+        if isinstance(step, list):
+            if not step:
+                yield None
+            for what, entry in step:
+                if what == "MODIFIED":
+                    yield entry.model(Widget)
+
+
+class Trial:
+    """Call `cold_start`, `watch`, `edit` and `restart`, in that order."""
+
+    def __init__(self, name: str, count: int, bench: Rig, client: Client) -> None:
+        self.name, self.figures = name, Figures()
+        self.running = ExitStack()
+        self.events = changes(client)
+        self._count, self._bench, self._client = count, bench, client
+
+    async def cold_start(self) -> None:
+        bench, figures = self._bench, self.figures
+        await take_snapshot(self._client._api, Selection(Widget))  # warms the server alike for all
+        began = self._start()
+        if self.name == "floor":
+            figures["cold, s"] = float(self._process.process.communicate()[0])
+        else:
+            while bench.requests()["patch", "widgets/status"] < self._count:
+                self._process.cpu_seconds()  # raises if it has ended
+                await asyncio.sleep(0.05)
+            figures["cold, s"] = time.perf_counter() - began
+            await self._process.rest()
+            figures["CPU, s"], figures["peak MiB"] = self._process.cpu_seconds(), self._process.peak_mib()
+        figures["requests each"] = bench.requests().total() / self._count
+        await verify(self._client, self._count)
+
+    async def watch(self) -> None:
+        await anext(self.events)
+
+    async def edit(self, number: int) -> float:
+        """The seconds from sending an edit to seeing its status."""
+        began = time.perf_counter()
+        edited = await self._client.patch(widget(number), {"spec": {"message": f"edited at {began}"}})
+        # The floor has no watch to wait for: it writes as soon as the edit is answered.
+        for write in writes_for(to_dict(edited)) if self.name == "floor" else ():
+            await self._client._api.send("PATCH", *write)
+        return await self._converged(edited) - began
+
+    async def restart(self) -> None:
+        if self.name == "floor":
+            return
+        await self._process.rest()
+        self.running.close()
+        changed = {"spec": {"message": "edited while it was down"}}
+        edited = await self._client.patch(widget(self._count // 2), changed)
+        before, began = self._bench.requests().total(), self._start()
+        self.figures["restart, s"] = await self._converged(edited) - began
+        await self._process.rest()
+        self.figures["peak MiB"] = max(self.figures["peak MiB"], self._process.peak_mib())
+        self.figures["restart requests"] = self._bench.requests().total() - before
+        await verify(self._client, self._count)
+
+    def _start(self) -> float:
+        began = time.perf_counter()
+        self._process = self.running.enter_context(self._bench.start(*COMMANDS[self.name]))
+        return began
+
+    async def _converged(self, edited: Widget) -> float:
+        async with asyncio.timeout(600):
+            async for seen in self.events:
+                if seen and seen.metadata.name == edited.metadata.name and is_done(seen):
+                    break
+        return time.perf_counter()
+
+
+@asynccontextmanager
+async def prepared(name: str, count: int) -> AsyncIterator[Trial]:
+    """A fresh cluster that holds `count` Widgets."""
+    with rig() as bench:
+        async with bench.cluster.client() as client:
+            await populate(client, count)
+            trial = Trial(name, count, bench, client)
+            with trial.running:
+                async with aclosing(trial.events):
+                    yield trial
