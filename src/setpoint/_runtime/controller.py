@@ -1,20 +1,19 @@
-"""One running controller: its keys, its workers, and what follows from each outcome of a pass."""
+"""One running controller: its keys, and the workers that give them passes."""
 
 import asyncio
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from setpoint._cache.topics import Cause, Change
 from setpoint._client.client import Client
 from setpoint._client.entry import Entry, Key
-from setpoint._client.errors import Conflict, NotFound
 from setpoint._model.diff import same
-from setpoint._model.errors import DecodeError, SetpointError
 from setpoint._runtime.access import Access
 from setpoint._runtime.declaration import Declaration
 from setpoint._runtime.explain import cause_text
 from setpoint._runtime.journal import Record
+from setpoint._runtime.judging import Ending, judge
 from setpoint._runtime.keys import KeyState
 from setpoint._runtime.logs import KeyLogger
 from setpoint._runtime.managed_fields import Applied
@@ -27,12 +26,9 @@ from setpoint._runtime.stats import Stats
 if TYPE_CHECKING:
     from setpoint._runtime.runtime import Runtime
 
-_QUIET_CONFLICTS = 10
 # How long the workers may keep the loop from the watches. Not less: a loop that turns faster than Python's
 # 5 ms switch interval keeps the GIL from other threads, the probes' among them.
 _TURN_SECONDS, _TURN_PASSES = 0.008, 128
-Ending = tuple[str, str, float | None]
-"""Outcome, reason, and the seconds until a timer should wake the key."""
 
 
 class Controller:
@@ -173,7 +169,7 @@ class Controller:
             if self._cancelled or isinstance(error, (KeyboardInterrupt, GeneratorExit)):
                 run.ended = True
                 raise
-            ending = self._judge(run, error)
+            ending = judge(run, error)
         while (write := run.close()) is not None:
             await write
         seconds = self._clock() - began
@@ -184,41 +180,6 @@ class Controller:
         self.runtime.journal.add(state, Record(started, seconds, causes, tuple(run.writes), *ending[:2]))
         self._conclude(run, ending)
         return run.sent
-
-    def _judge(self, run: Pass, raised: BaseException) -> Ending:
-        state, log = run.state, KeyLogger(run.state)
-        errors = list(_leaves(raised))
-        waits = [error for error in errors if isinstance(error, Pending)]
-        if len(waits) == len(errors):
-            why = str(waits[0].why)
-            if state.trouble != ("pending", why):
-                log.info("pending: %s", why)
-            return "pending", why, min((each.after for each in waits if each.after is not None), default=None)
-        if isinstance(raised, DecodeError) and self.store is not None and run.obj is None:
-            log.error("gets no pass until it changes: %s", raised)
-            return "error", f"DecodeError: {raised}", None
-        first, longest = self.declaration.backoff
-        delay = min(first * 2 ** min(state.failures, 64), longest)
-        state.failures += 1
-        # Losing a race, or the object itself, is no fault of the function's.
-        harmless = (Pending, Conflict, NotFound) if self._has_gone(run) else (Pending, Conflict)
-        error = next((error for error in errors if not isinstance(error, harmless)), None)
-        if error is None:
-            why = str(next(error for error in errors if not isinstance(error, Pending)))
-            log.log(
-                logging.WARNING if state.failures == _QUIET_CONFLICTS else logging.DEBUG, "conflict: %s", why
-            )
-            return "conflict", why, delay if state.failures >= _QUIET_CONFLICTS else min(delay, 0.05)
-        why = f"{type(error).__name__}: {error}"
-        is_news = state.trouble != ("error", why) and not isinstance(error, SetpointError)
-        log.error("failed, will retry in %.3g s: %s", delay, why, exc_info=is_news)
-        return "error", why, delay
-
-    def _has_gone(self, run: Pass) -> bool:
-        if self.store is None:
-            return False
-        entry = self.store.entries.get(run.state.key)
-        return entry is None or (run.uid is not None and entry.uid != run.uid)
 
     def _conclude(self, run: Pass, ending: Ending) -> None:
         state, (outcome, reason, delay) = run.state, ending
@@ -237,7 +198,7 @@ class Controller:
             entry = self.store.entries.get(state.key)
             if entry is not None and not self.store.is_read:
                 entry.decoded = None
-            if self._has_gone(run):
+            if run.object_has_gone():
                 self._forget(state)
                 if entry is not None:
                     self._admit(entry.key, "it was created again")
@@ -254,11 +215,3 @@ class Controller:
                 self.enqueue(state, cause)
             else:
                 state.timer = asyncio.get_running_loop().call_later(delay, state.wake, cause)
-
-
-def _leaves(error: BaseException) -> Iterator[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        for each in error.exceptions:
-            yield from _leaves(each)
-    else:
-        yield error

@@ -43,6 +43,12 @@ class Pass:
         if self.ended:
             raise UsageError("this Context's pass has ended; await all that a pass starts before it returns")
 
+    def object_has_gone(self) -> bool:
+        if self.controller.store is None:
+            return False
+        entry = self.controller.store.entries.get(self.state.key)
+        return entry is None or (self.uid is not None and entry.uid != self.uid)
+
     def subscribe(self, topic: Topic) -> None:
         if topic not in self.topics:
             self.topics[topic] = None
