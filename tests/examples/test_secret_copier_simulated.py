@@ -1,9 +1,8 @@
-import os
-
 from examples.secret_copier import ACCEPT, COPY, TO, operator
 from setpoint import AlreadyExists, ObjectMeta
 from setpoint.kinds.core_v1 import Namespace, Secret
 from setpoint.testing import simulate
+from tests.seeds import seed_count
 
 
 def place(name, team, accept="true"):
@@ -50,5 +49,5 @@ def test_under_faults():
         script=script,
         always=[nothing_leaks_and_nothing_is_overwritten],
         at_rest=[the_copies_are_exact],
-        seeds=int(os.environ.get("SETPOINT_SEEDS", "20")),
+        seeds=seed_count(20),
     )

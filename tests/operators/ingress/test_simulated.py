@@ -1,7 +1,6 @@
 """The operator in virtual time: its grace periods, and its invariants under faults."""
 
 import asyncio
-import os
 from functools import partial
 
 import pytest
@@ -16,8 +15,9 @@ from setpoint.operators.ingress.api import ROUTER_NAMESPACE, ClusterOperator, In
 from setpoint.operators.ingress.controller import operator
 from setpoint.testing import simulate
 from tests.operators.ingress.builders import IMAGE, NAMESPACE, ingress_controller, router_pod, verdicts
+from tests.seeds import seed_count
 
-SEEDS = int(os.environ.get("SETPOINT_SEEDS", "3"))
+SEEDS = seed_count(3)
 CLUSTER = [Namespace(metadata=ObjectMeta(name=NAMESPACE)), *cluster_config("apps.test")]
 ingress = partial(operator, image=IMAGE, release_version="1.0")
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import random
 
 from setpoint import Condition, replace, with_condition
@@ -17,8 +16,9 @@ from setpoint.operators.karmada.controller import operator
 from setpoint.operators.karmada.request import result_in
 from setpoint.testing import simulate
 from tests.operators.karmada.objects import AGGREGATED, DYNAMIC, EVEN, binding, cluster, spread, static, term
+from tests.seeds import seed_count
 
-SEEDS = int(os.environ.get("SETPOINT_SEEDS", "3"))
+SEEDS = seed_count(3)
 PROD = {"env": "prod"}
 ON_PROD = {"labelSelector": {"matchLabels": PROD}}
 FOREIGN = binding(3, EVEN, meta={"name": "foreign"}, spec={"schedulerName": "other"})

@@ -1,7 +1,6 @@
 """The operator and the machine-config stand-in, under faults and in virtual time."""
 
 import asyncio
-import os
 
 from setpoint import LabelSelector, LabelSelectorRequirement, ObjectMeta
 from setpoint._demo._machine_config import Pool, fresh_cluster, fresh_node, stand_in
@@ -12,8 +11,9 @@ from setpoint.operators.kata.api import KataConfig, KataConfigSpec, MachineConfi
 from setpoint.operators.kata.controller import operator
 from setpoint.operators.kata.status import condition_of
 from setpoint.testing import simulate
+from tests.seeds import seed_count
 
-SEEDS = int(os.environ.get("SETPOINT_SEEDS", "3"))
+SEEDS = seed_count(3)
 REBOOT = 300
 ROLLOUT = 4 * REBOOT  # ample for two nodes
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from itertools import pairwise
 
 from setpoint import ObjectMeta, Operator, from_dict, replace, with_condition
@@ -22,8 +21,9 @@ from setpoint.operators.ocm.common import controller_reference, find, hashes_by_
 from setpoint.operators.ocm.manager.controller import operator as manager
 from setpoint.testing import simulate
 from tests.operators.ocm import kit
+from tests.seeds import seed_count
 
-SEEDS = int(os.environ.get("SETPOINT_SEEDS", "3"))
+SEEDS = seed_count(3)
 NAME = "helloworld"
 
 

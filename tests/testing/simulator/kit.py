@@ -1,6 +1,5 @@
 """Small things that the simulator's tests share."""
 
-import os
 from collections.abc import Mapping
 
 import pytest
@@ -10,10 +9,6 @@ from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import SimulationFailure, World, simulate
 
 NAMESPACE = "apps"
-
-
-def seed_count(default: int) -> int:
-    return int(os.environ.get("SETPOINT_SEEDS", default))
 
 
 class ThingStatus(Model):

@@ -7,7 +7,8 @@ import pytest
 from setpoint import ApiError, ObjectMeta, OwnerReference
 from setpoint.kinds.core_v1 import ConfigMap, Container, Namespace, Pod, PodSpec, ServiceAccount
 from setpoint.testing import LocalCluster, eventually, simulate
-from tests.testing.simulator.kit import idle, operator_of, seed_count, stored
+from tests.seeds import seed_count
+from tests.testing.simulator.kit import idle, operator_of, stored
 
 HOLD = ("a.test/hold",)
 

@@ -15,8 +15,8 @@ from setpoint.testing import eventually, install_crds
 from setpoint.testing._simulator.server.kinds import Kinds
 from setpoint.testing._simulator.server.routes import route_of, serve, watch_of
 from setpoint.testing._simulator.server.verbs import Server
+from tests.seeds import seed_count
 from tests.testing.simulator.builtin_table import TABLE, table_from
-from tests.testing.simulator.kit import seed_count
 from tests.testing.simulator.sequences import (
     DEFINITIONS,
     LABEL_SELECTORS,

@@ -1,8 +1,9 @@
 import pytest
 
 from setpoint.testing import simulate
+from tests.seeds import seed_count
 from tests.testing.simulator import bugs
-from tests.testing.simulator.kit import failure_of, seed_count
+from tests.testing.simulator.kit import failure_of
 
 # What the failure says, and what the first fault left in its timeline says.
 CASES = {

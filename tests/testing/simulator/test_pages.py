@@ -3,7 +3,7 @@ from examples.pages import Page, PageSpec, operator
 from setpoint import ObjectMeta, replace
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import simulate
-from tests.testing.simulator.kit import seed_count
+from tests.seeds import seed_count
 
 
 def meta(name):

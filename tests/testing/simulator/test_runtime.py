@@ -9,6 +9,7 @@ import pytest
 from setpoint import AlreadyExists, ApiError, Operator, Scope, replace
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import simulate
+from tests.seeds import seed_count
 from tests.testing.simulator.kit import (
     NAMESPACE,
     Thing,
@@ -16,7 +17,6 @@ from tests.testing.simulator.kit import (
     config,
     meta,
     operator_of,
-    seed_count,
     stored,
     thing,
 )
