@@ -56,10 +56,9 @@ class Lists:
                     kind.kind,
                     _MANY_INDEXES,
                 )
-            for unused in [each for each, index in self.indexes.items() if not index.queries][
-                :-_IDLE_INDEXES
-            ]:
-                del self.indexes[unused]
+            unused = [each for each, index in self.indexes.items() if not index.queries]
+            for each in unused[:-_IDLE_INDEXES]:
+                del self.indexes[each]
             self.indexes[plan] = Index(plan, kind, pin(function), self.store.entries.values())
         return self.indexes[plan]
 

@@ -56,9 +56,8 @@ class Access:
             if not stores:
                 raise self._outside(kind, f"the namespace {namespace}", False)
         if len(stores) > 1:
-            return [s for s in stores if s.selection[1:] in ((None,) * 3, (namespace, None, None))][
-                :1
-            ] or stores
+            whole = [s for s in stores if s.selection[1:] in ((None, None, None), (namespace, None, None))]
+            return whole[:1] or stores
         return stores
 
     def _cached(self, kind: type[Resource], writing: bool) -> list[Store]:

@@ -28,7 +28,7 @@ class Operator:
     def __init__(self, name: str) -> None:
         if not (isinstance(name, str) and len(name) <= 61 and re.fullmatch(DNS_SUBDOMAIN, name)):
             raise DefinitionError(
-                f"{name!r} cannot name an operator; use up to 61 lower-case letters, digits and dashes"
+                f"{name!r} cannot name an operator; use up to 61 lower-case letters, digits, dashes and dots"
             )
         self.name = name
         self._declarations: list[Declaration] = []

@@ -145,7 +145,4 @@ class Target(Generic[R]):
         entry = entry_from(raw)
         entry.key = self.key
         # A Namespace also waits for the finalizers in its spec.
-        return entry, entry.deleting and entry.is_last_word() and (self.kind.api_version, self.kind.kind) != (
-            "v1",
-            "Namespace",
-        )
+        return entry, entry.is_last_word() and (self.kind.api_version, self.kind.kind) != ("v1", "Namespace")
