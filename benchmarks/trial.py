@@ -99,19 +99,20 @@ class Trial:
             await self._client._api.send("PATCH", *write)
         return await self._converged(edited) - began
 
-    async def restart(self) -> None:
-        if self.name == "floor":
-            return
+    async def restart(self) -> float:
+        """The seconds from starting again to the status of a Widget that was edited meanwhile."""
+        figures = self.figures
         await self._process.rest()
         self.running.close()
-        changed = {"spec": {"message": "edited while it was down"}}
+        changed = {"spec": {"message": f"edited while it was down, at {time.perf_counter()}"}}
         edited = await self._client.patch(widget(self._count // 2), changed)
         before, began = self._bench.requests().total(), self._start()
-        self.figures["restart, s"] = await self._converged(edited) - began
+        seconds = await self._converged(edited) - began
         await self._process.rest()
-        self.figures["peak MiB"] = max(self.figures["peak MiB"], self._process.peak_mib())
-        self.figures["restart requests"] = self._bench.requests().total() - before
-        await verify(self._client, self._count)
+        requests = self._bench.requests().total() - before
+        figures["restart requests"] = max(figures.get("restart requests", 0), requests)
+        figures["peak MiB"] = max(figures["peak MiB"], self._process.peak_mib())
+        return seconds
 
     def _start(self) -> float:
         began = time.perf_counter()
@@ -136,3 +137,4 @@ async def prepared(name: str, count: int) -> AsyncIterator[Trial]:
             with trial.running:
                 async with aclosing(trial.events):
                     yield trial
+            await verify(client, count)

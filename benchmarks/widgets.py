@@ -12,8 +12,12 @@ import uvloop
 from benchmarks.chart import draw
 from benchmarks.trial import COMMANDS, Figures, Trial, prepared
 
-COLUMNS = ("cold, s", "CPU, s", "peak MiB", "requests each", "p50, ms", "restart, s", "restart requests")
+COLUMNS = (
+    *("cold, s", "CPU, s", "peak MiB", "requests each", "p50, ms"),
+    *("restart, s", "slowest restart, s", "restart requests"),
+)
 EDITS, EDITS_A_TURN = 200, 10
+RESTARTS = 5  # one alone mostly shows whether the server happened to collect garbage during its lists
 
 
 async def one_round(names: Iterable[str], count: int) -> list[Trial]:
@@ -32,7 +36,12 @@ async def one_round(names: Iterable[str], count: int) -> list[Trial]:
                     delays[trial].append(await trial.edit(number * count // EDITS))
         for trial in trials:
             trial.figures["p50, ms"] = 1000 * median(delays[trial])
-            await trial.restart()
+        restarts: dict[Trial, list[float]] = {trial: [] for trial in trials if trial.name != "floor"}
+        for _ in range(RESTARTS):
+            for trial, seconds in restarts.items():
+                seconds.append(await trial.restart())
+        for trial, seconds in restarts.items():
+            trial.figures |= {"restart, s": median(seconds), "slowest restart, s": max(seconds)}
         return trials
 
 
