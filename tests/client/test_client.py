@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from contextlib import aclosing
 
 import pytest
@@ -52,13 +53,25 @@ async def test_a_large_list_is_compressed(
     settings = json.loads(cluster.kubeconfig.read_text())
     settings["clusters"][0]["cluster"]["disable-compression"] = disabled
     (tmp_path / "config").write_text(json.dumps(settings))
-    received, receive = [], Connection.data_received
+    received, receive = [], Connection.buffer_updated
     monkeypatch.setattr(
-        Connection, "data_received", lambda to, data: (received.append(data), receive(to, data))
+        Connection, "buffer_updated", lambda to, size: (received.append(size), receive(to, size))
     )
     async with Client(kubeconfig=tmp_path / "config") as other:
         assert await other.list(ConfigMap, namespace=namespace) == (made,)
-    assert (sum(map(len, received)) > 500_000) == disabled
+    assert (sum(received) > 500_000) == disabled
+
+
+async def test_a_small_answer_takes_no_large_block_of_memory(client, namespace, config):
+    await client.create(config("small", a="1"))
+    await client.get(ConfigMap, "small", namespace=namespace)
+    tracemalloc.start()
+    try:
+        await client.get(ConfigMap, "small", namespace=namespace)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 128 << 10
 
 
 async def test_update_through_a_partial_model_keeps_the_rest(client, namespace, config):

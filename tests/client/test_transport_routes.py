@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import random
 import ssl
 from contextlib import asynccontextmanager, suppress
 
@@ -105,6 +106,26 @@ async def test_through_a_proxy(cluster, tmp_path, scheme, loop):
         with pytest.raises(Unreachable, match=r"through the proxy .*(407|refused)") as raised:
             await asyncio.to_thread(loop.run, reads_and_watches(config("me:wrong-word")))
         assert "wrong-word" not in str(raised.value)
+
+
+@pytest.mark.parametrize("loop", [asyncio, uvloop], ids=["asyncio", "uvloop"])
+async def test_a_long_answer_is_whole_when_the_server_hangs_up_at_once(cluster, tmp_path, loop):
+    bodies = [random.Random(size).randbytes(size) for size in (16_383, 16_385, 262_144, 300_000, 3_000_000)]
+
+    async def answer(reader, writer):
+        body = bodies[int((await reader.readuntil(b"\r\n\r\n")).split()[1][1:])]
+        writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + body)
+        writer.close()
+
+    async def fetch(kubeconfig):
+        async with Client(kubeconfig=kubeconfig) as client:
+            return [await client._api.send("GET", f"/{number}") for number in range(len(bodies))]
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0, ssl=serving_tls(cluster._serving)) as up:
+        server = {"server": f"https://127.0.0.1:{up.sockets[0].getsockname()[1]}"}
+        server["certificate-authority"] = str(cluster._authority.certificate)
+        kubeconfig = write_kubeconfig(tmp_path / "config", server, {})
+        assert await asyncio.to_thread(loop.run, fetch(kubeconfig)) == bodies
 
 
 async def test_plain_http_is_relayed_by_a_proxy(tmp_path):

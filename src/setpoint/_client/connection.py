@@ -10,6 +10,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 _HIGH_WATER = 1 << 20
 _MAX_HEAD = 1 << 20
+_TLS_RECORD = 16 << 10
 
 
 class Response(msgspec.Struct, gc=False):
@@ -19,7 +20,9 @@ class Response(msgspec.Struct, gc=False):
     warnings: tuple[str, ...] = ()
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
+    """Buffered: otherwise each TLS read takes 256 KiB and shrinks it, which fragments the heap."""
+
     def __init__(self) -> None:
         self.socket: Any = None
         self.tls: object = None
@@ -30,6 +33,7 @@ class Connection(asyncio.Protocol):
         self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = self._deadline = self._limit = 0.0
+        self._room = bytearray()
         self._reset(streaming=False)
 
     def _reset(self, streaming: bool) -> None:
@@ -109,7 +113,16 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.socket = transport
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        # The hint leaves out a record that TLS has begun to read.
+        self._room = bytearray(sizehint + _TLS_RECORD)
+        return memoryview(self._room)
+
+    def buffer_updated(self, nbytes: int) -> None:
+        room, self._room = self._room, bytearray()
+        self._receive(memoryview(room)[:nbytes])
+
+    def _receive(self, data: memoryview) -> None:
         if self.status < 200 and len(self._head) < _MAX_HEAD:
             self._head += data
         try:
