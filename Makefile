@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/setpoint demo
 
 test: .venv/installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
