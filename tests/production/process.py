@@ -31,7 +31,7 @@ class Process:
 
     def __init__(self, log, kubeconfig, arguments, constants):
         lines = [
-            f"import setpoint.{name.rpartition('.')[0]}; setpoint.{name} = {value}"
+            f"import setpoint.{name.rpartition('.')[0]}; setpoint.{name}; setpoint.{name} = {value}"
             for name, value in constants
         ]
         program = "\n".join([*lines, "import sys, setpoint._cli.main as m; sys.exit(m.main())"])

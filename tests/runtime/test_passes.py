@@ -40,10 +40,11 @@ async def test_g1_whatever_wakes_an_object_it_is_in_one_pass_at_a_time(lab):
 
 
 async def test_g1_a_write_that_a_failed_pass_left_behind_ends_before_the_next_pass(lab):
-    gate, entered = asyncio.Event(), []
+    gate, entered, failed = asyncio.Event(), [], []
 
     async def fail():
         await asyncio.sleep(0.01)
+        failed.append(True)
         raise RuntimeError("no")
 
     @lab.operator.controller(Widget, writes=[ConfigMap])
@@ -55,7 +56,7 @@ async def test_g1_a_write_that_a_failed_pass_left_behind_ends_before_the_next_pa
     lab.tap.before.append(gate.wait)
     await lab.add_widget()
     async with lab.run() as run:
-        await eventually(lambda: "failed" not in troubles(run) and entered)
+        await eventually(lambda: failed)
         await asyncio.sleep(0.2)
         gate.set()
         await run.settled()

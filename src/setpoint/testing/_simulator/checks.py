@@ -1,14 +1,11 @@
 """The user's checks: what counts as failing one, and how that is told."""
 
-import dis
 import inspect
 from collections.abc import Callable
-from functools import lru_cache
-from itertools import pairwise
-from types import CodeType
 from typing import Any
 
 from setpoint._model.errors import UsageError
+from setpoint.testing._verdicts import Style, code_of, style_of
 
 
 class Finding(Exception):
@@ -29,7 +26,7 @@ def breach_of(invariant: Callable[[Any], object], world: object, when: str) -> E
     if inspect.iscoroutine(result):
         result.close()
         return UsageError("an invariant cannot be async; read with world.get and world.list")
-    if result or (result is None and not _computes_its_result(_code_of(invariant))):
+    if result or (result is None and style_of(code_of(invariant)) is not Style.ANSWERS):
         return None
     name = _name_of(invariant)
     return Finding(name, f"{name} gave {result!r} {when}")
@@ -44,19 +41,8 @@ def finding_from(error: BaseException, who: str, when: str = "") -> Finding:
     return finding
 
 
-def _code_of(function: Any) -> CodeType | None:
-    return getattr(getattr(function, "func", function), "__code__", None)
-
-
 def _name_of(function: Any) -> str:
-    code = _code_of(function)
+    code = code_of(function)
     if code is not None and code.co_name == "<lambda>":
         return f"the invariant on line {code.co_firstlineno}"
     return f"the invariant {code.co_name if code else type(function).__name__}"
-
-
-@lru_cache(maxsize=256)
-def _computes_its_result(code: CodeType | None) -> bool:
-    """If so, None is a look-up that found nothing. If not, it is the end of the function's asserts."""
-    steps = pairwise(dis.get_instructions(code)) if code else ()
-    return any(step.opname == "RETURN_VALUE" and before.opname != "LOAD_CONST" for before, step in steps)
