@@ -1,6 +1,8 @@
 """Rewrites src/setpoint/kinds from what the local cluster's API server says of itself."""
 
 import asyncio
+import subprocess
+import sys
 from pathlib import Path
 
 from setpoint._codegen.builtin import modules_for
@@ -12,7 +14,21 @@ FOLDER = Path(__file__).resolve().parents[1] / "src" / "setpoint" / "kinds"
 
 async def generate(cluster: LocalCluster) -> dict[str, str]:
     async with cluster.client() as client:
-        return modules_for(await stable_groups(client))
+        modules = modules_for(await stable_groups(client))
+    return {name: formatted(source) for name, source in modules.items()}
+
+
+def formatted(source: str) -> str:
+    command = [
+        sys.executable,
+        "-m",
+        "ruff",
+        "format",
+        "-q",
+        "--config=format.skip-magic-trailing-comma=true",
+        "-",
+    ]
+    return subprocess.check_output(command, input=source, cwd=FOLDER, encoding="utf-8")
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from setpoint._cli.main import main
-from setpoint._codegen.yaml_text import to_yaml
+from setpoint._yaml.writing import to_yaml
 from tests.codegen.kubectl import kubectl
 
 SOURCE = """

@@ -13,7 +13,7 @@ from setpoint import Condition, DecodeError, LabelSelector, Quantity, from_dict,
 from setpoint._codegen.custom import module_for
 from setpoint._codegen.definitions import definitions_in
 from setpoint._codegen.names import snake_case
-from setpoint._model.documents import Document, read_documents
+from setpoint._yaml.documents import Document, read_documents
 from setpoint.testing import install_crds
 from tests.codegen.checks import ROOT, check_with_tools, crd, kinds_in, load, obj
 from tests.codegen.samples import loosened, sample

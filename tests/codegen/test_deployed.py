@@ -18,9 +18,9 @@ from setpoint import Client, Forbidden, ObjectMeta, Operator, Resource, Scope, f
 from setpoint._cli.main import main
 from setpoint._cli.target import BUNDLED
 from setpoint._codegen.deployment import manifests_for
-from setpoint._codegen.yaml_text import to_yaml
 from setpoint._demo import ocm_hub
 from setpoint._demo.stage import Stage
+from setpoint._yaml.writing import to_yaml
 from setpoint.kinds.authorization_v1 import SubjectAccessReview
 from setpoint.kinds.coordination_v1 import Lease
 from setpoint.kinds.core_v1 import ConfigMap, Event, Namespace, Pod, Secret

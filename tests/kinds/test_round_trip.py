@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from setpoint import DecodeError, ObjectMeta, Quantity, from_dict, to_dict, untyped
-from setpoint._model.documents import read_documents
+from setpoint._yaml.documents import read_documents
 from setpoint.kinds import core_v1 as core
 from setpoint.kinds import events_v1
 from setpoint.kinds.apiextensions_v1 import JSONSchemaProps

@@ -8,8 +8,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from setpoint._model.documents import MAX_BYTES, read_documents
 from setpoint._model.errors import UsageError
+from setpoint._yaml.documents import MAX_BYTES, read_documents
 
 A, B = {"kind": "A"}, {"kind": "B"}
 

@@ -9,10 +9,10 @@ from functools import cache
 from typing import Any
 
 from setpoint._model.base import Model, fields_of
-from setpoint._model.documents import Document, read_documents
 from setpoint._model.errors import DecodeError, UsageError
 from setpoint._model.resource import group_of
 from setpoint._model.wire import from_dict
+from setpoint._yaml.documents import Document, read_documents
 from setpoint.operators.karmada.api import (
     Binding,
     Cluster,

@@ -9,9 +9,9 @@ from pathlib import Path
 from setpoint._cli import target
 from setpoint._codegen.deployment import manifests_for
 from setpoint._codegen.rights import is_ours
-from setpoint._codegen.yaml_text import to_yaml
 from setpoint._model.errors import UsageError
 from setpoint._runtime.operator import Operator
+from setpoint._yaml.writing import to_yaml
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from setpoint._codegen.custom import module_for
 from setpoint._codegen.definitions import definitions_in
-from setpoint._model.documents import Document, read_documents
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import untyped
 from setpoint._model.wire import to_dict
+from setpoint._yaml.documents import Document, read_documents
 
 
 def main(arguments: Sequence[str]) -> int:

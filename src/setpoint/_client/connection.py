@@ -1,4 +1,8 @@
-"""One HTTP/1.1 connection. llhttp does the parsing; this only collects what it finds."""
+"""One HTTP/1.1 connection. llhttp does the parsing; this only collects what it finds.
+
+Requests are most of what an operator spends CPU on, and one costs about 0.1 ms here against 0.4 ms with
+aiohttp. That is the only reason for this client, so it speaks to the API server and to nothing else.
+"""
 
 import asyncio
 import re

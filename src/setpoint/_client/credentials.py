@@ -13,6 +13,7 @@ from setpoint._client.config import Config, ExecPlugin, Pem
 from setpoint._client.errors import Unreachable
 from setpoint._client.exec_plugin import Grant, run_plugin
 from setpoint._client.tls import tls_context
+from setpoint._yaml.text import text_of
 
 log = logging.getLogger("setpoint")
 
@@ -24,7 +25,7 @@ def contents(source: Pem | None) -> bytes | None:
     if not isinstance(source, Path):
         return source
     try:
-        return source.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        return text_of(source.read_bytes(), errors="replace").encode()
     except OSError as error:
         raise Unreachable(f"cannot read {source}: {error.strerror}; check the path and its rights") from None
 
@@ -95,7 +96,7 @@ class Credentials:
         config, grant = self._config, self._grant or Grant()
         token = grant.token or config.token
         if config.token_file and not (token and not os.path.exists(config.token_file)):
-            token = (contents(config.token_file) or b"").decode(errors="replace").strip()
+            token = (contents(config.token_file) or b"").decode().strip()
             if not token:
                 raise Unreachable(f"the token file {config.token_file} is empty; put a token in it")
         headers = [header(name, value) for name, value in config.impersonation]

@@ -11,8 +11,9 @@ from urllib.parse import quote
 from setpoint._client.config import Config, ExecPlugin, Pem, in_cluster
 from setpoint._client.credentials import contents
 from setpoint._client.errors import ConfigError
-from setpoint._model.documents import MAX_DEPTH
 from setpoint._model.errors import UsageError
+from setpoint._yaml.documents import MAX_DEPTH
+from setpoint._yaml.text import text_of
 
 _EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _TYPE_NAMES = {str: "text, so quote it", bool: "true or false", list: "a list", dict: "a mapping"}
@@ -56,8 +57,7 @@ class _Section:
 
 def _read(file: Path) -> _Section:
     try:
-        raw = file.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = text_of(file.read_bytes())
     except OSError as error:
         raise ConfigError(f"cannot read the kubeconfig {file}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
@@ -65,7 +65,7 @@ def _read(file: Path) -> _Section:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError):
-        from setpoint._model.yaml_values import yaml_values  # slow to import, and JSON needs none
+        from setpoint._yaml.reading import yaml_values  # slow to import, and JSON needs none
 
         try:
             data = next(filter(None, yaml_values(text, "", MAX_DEPTH)), None)

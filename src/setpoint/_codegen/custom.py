@@ -12,7 +12,6 @@ from setpoint._codegen.source import HOMES, Class, render
 from setpoint._codegen.translate import Path, Schema, Translator, kind_keywords
 from setpoint._model.conditions import Condition
 
-_WIDTH = 88
 _DESCRIPTION_LENGTH = 240
 _OPEN = "x-kubernetes-preserve-unknown-fields"
 _UNSPEAKABLE = re.compile(r'["\\\x00-\x1f]')  # msgspec refuses these in the name of a field
@@ -33,7 +32,7 @@ def module_for(definitions: Sequence[Definition]) -> str:
     for name, definition, version in kinds:
         module.add_kind(name, definition, version)
     groups = ", ".join(dict.fromkeys(each.group for each in definitions))
-    return render(f"Models of {groups}, written by `setpoint models`.", module.classes, _WIDTH)
+    return render(f"Models of {groups}, written by `setpoint models`.", module.classes)
 
 
 class _Module(Translator):

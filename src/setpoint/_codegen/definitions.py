@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from setpoint._codegen.translate import Schema
-from setpoint._model.documents import Document
 from setpoint._model.errors import UsageError
+from setpoint._yaml.documents import Document
 
 _LABEL = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 _NOUNS = {str: "text", bool: "true or false", list: "a list", dict: "a mapping"}

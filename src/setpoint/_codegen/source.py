@@ -18,6 +18,7 @@ HOMES = {
 }
 """Where the names that generated code uses are imported from."""
 
+_PROSE_WIDTH = 74
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212", "''\"\"-----")
 
 
@@ -37,11 +38,11 @@ class Class(NamedTuple):
     doc: str = ""
 
 
-def render(doc: str, classes: Iterable[Class], width: int, homes: Mapping[str, str] = HOMES) -> str:
-    """Source that ruff's formatter leaves as it is. A class may use those before it, and itself."""
+def render(doc: str, classes: Iterable[Class], homes: Mapping[str, str] = HOMES) -> str:
+    """The source of a module. A class may use those before it, and itself."""
     classes = list(classes)
-    parts = [_docstring(doc, "", width) + "\n\n" + _imports(classes, homes, width)]
-    return "\n\n\n".join(parts + [_class(each, width) for each in classes]) + "\n"
+    head = f"{_docstring(doc, '')}\n\n{_imports(classes, homes)}"
+    return "\n\n\n".join([head, *map(_class, classes)]) + "\n"
 
 
 def _names_in(annotation: str) -> list[str]:
@@ -52,7 +53,7 @@ def _is_renamed(attribute: Attribute) -> bool:
     return camel_case(attribute.name) != attribute.wire_name
 
 
-def _imports(classes: list[Class], homes: Mapping[str, str], width: int) -> str:
+def _imports(classes: list[Class], homes: Mapping[str, str]) -> str:
     attributes = [attribute for each in classes for attribute in each.attributes]
     used = {each.base for each in classes} | {n for each in attributes for n in _names_in(each.annotation)}
     if any(map(_is_renamed, attributes)):
@@ -63,46 +64,36 @@ def _imports(classes: list[Class], homes: Mapping[str, str], width: int) -> str:
     standard: list[str] = []
     ours: list[str] = []
     for home, names in sorted(wanted.items()):
-        line = f"from {home} import {', '.join(names)}"
-        if len(line) > width:
-            line = _exploded(f"from {home} import ", names, "", "")
+        line = f"from {home} import {names[0] if len(names) == 1 else _bracketed(names)}"
         (ours if home.startswith("setpoint") else standard).append(line)
     return "\n\n".join("\n".join(section) for section in (standard, ours) if section)
 
 
-def _class(model: Class, width: int) -> str:
+def _class(model: Class) -> str:
     arguments = [model.base, *(f"{key}={_literal(value)}" for key, value in model.keywords)]
-    blocks = [_docstring(model.doc, "    ", width)] if model.doc else []
-    fields = "\n".join(_attribute(each, model.name, width) for each in model.attributes).rstrip()
+    blocks = [_docstring(model.doc, "    ")] if model.doc else []
+    fields = "\n".join(_attribute(each, model.name) for each in model.attributes).rstrip()
     if fields or not blocks:
         blocks.append(fields or "    pass")
-    return _call(f"class {model.name}", arguments, ":", "", width) + "\n" + "\n\n".join(blocks)
+    bases = _bracketed(arguments) if model.keywords else f"({model.base})"
+    return f"class {model.name}{bases}:\n" + "\n\n".join(blocks)
 
 
-def _attribute(attribute: Attribute, owner: str, width: int) -> str:
-    annotation = attribute.annotation
-    head = f"{attribute.name}: {_literal(annotation) if owner in _names_in(annotation) else annotation}"
+def _attribute(attribute: Attribute, owner: str) -> str:
+    annotation, default = attribute.annotation, attribute.default
+    line = f"    {attribute.name}: {_literal(annotation) if owner in _names_in(annotation) else annotation}"
     if _is_renamed(attribute):
         # msgspec takes `{}` as a plain default only.
-        default = {None: [], "{}": ["default_factory=dict"]}.get(
-            attribute.default, [f"default={attribute.default}"]
-        )
-        line = _call(
-            f"{head} = field", [*default, f"name={_literal(attribute.wire_name)}"], "", "    ", width
-        )
-    else:
-        line = f"    {head}" + ("" if attribute.default is None else f" = {attribute.default}")
-    return line + ("\n" + _docstring(attribute.doc, "    ", width) + "\n" if attribute.doc else "")
+        given = {None: [], "{}": ["default_factory=dict"]}.get(default, [f"default={default}"])
+        line += " = field" + _bracketed([*given, f"name={_literal(attribute.wire_name)}"], "    ")
+    elif default is not None:
+        line += f" = {default}"
+    return line + (f"\n{_docstring(attribute.doc, '    ')}\n" if attribute.doc else "")
 
 
-def _call(head: str, arguments: list[str], tail: str, indent: str, width: int) -> str:
-    line = f"{indent}{head}({', '.join(arguments)}){tail}"
-    return line if len(line) <= width else _exploded(head, arguments, tail, indent)
-
-
-def _exploded(head: str, arguments: list[str], tail: str, indent: str) -> str:
-    """One argument a line. The last comma keeps it so, whatever line length the formatter is given."""
-    return f"{indent}{head}(\n" + "".join(f"{indent}    {each},\n" for each in arguments) + f"{indent}){tail}"
+def _bracketed(items: list[str], indent: str = "") -> str:
+    """One item a line with a last comma, which formatters leave alone at any line length."""
+    return "(\n" + "".join(f"{indent}    {each},\n" for each in items) + f"{indent})"
 
 
 def _literal(value: str | bool) -> str:
@@ -111,17 +102,11 @@ def _literal(value: str | bool) -> str:
     return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
-def _docstring(text: str, indent: str, width: int) -> str:
+def _docstring(text: str, indent: str) -> str:
     text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)  # linters distrust look-alikes
-    text = "".join(each if each.isprintable() else " " for each in text)
-    text = " ".join(text.split())
-    # A character outside ASCII may take two columns, and an escape takes two.
-    room = width - len(indent) - 7
-    narrow = not text.isascii() or "\\" in text or '"""' in text
-    lines = textwrap.wrap(text, room // 2 if narrow else room, break_on_hyphens=False, break_long_words=False)
-    lines = lines or ["No description."]
-    lines = [line.replace("\\", "\\\\").replace('"""', '""\\"') for line in lines]
-    body = " " * lines[0].startswith('"') + f"\n{indent}".join(lines)
-    if len(lines) > 1:
-        return f'{indent}"""{body}\n{indent}"""'
-    return f'{indent}"""{body}{" " * body.endswith(chr(34))}"""'
+    text = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    text = text.replace("\\", "\\\\").replace('"""', '""\\"') or "No description."
+    lines = textwrap.wrap(text, _PROSE_WIDTH, break_on_hyphens=False, break_long_words=False)
+    if len(lines) == 1 and text == text.strip('"'):
+        return f'{indent}"""{text}"""'
+    return "\n".join(indent + line for line in ('"""', *lines, '"""'))

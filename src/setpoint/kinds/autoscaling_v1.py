@@ -20,8 +20,7 @@ class HorizontalPodAutoscalerSpec(Model):
 
 class HorizontalPodAutoscalerStatus(Model):
     current_cpu_utilization_percentage: int | None = field(
-        default=None,
-        name="currentCPUUtilizationPercentage",
+        default=None, name="currentCPUUtilizationPercentage"
     )
     current_replicas: int
     desired_replicas: int
@@ -30,10 +29,7 @@ class HorizontalPodAutoscalerStatus(Model):
 
 
 class HorizontalPodAutoscaler(
-    Resource,
-    api_version="autoscaling/v1",
-    plural="horizontalpodautoscalers",
-    external=True,
+    Resource, api_version="autoscaling/v1", plural="horizontalpodautoscalers", external=True
 ):
     spec: HorizontalPodAutoscalerSpec | None = None
     status: HorizontalPodAutoscalerStatus | None = None

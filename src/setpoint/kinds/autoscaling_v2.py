@@ -145,10 +145,7 @@ class HorizontalPodAutoscalerStatus(Model):
 
 
 class HorizontalPodAutoscaler(
-    Resource,
-    api_version="autoscaling/v2",
-    plural="horizontalpodautoscalers",
-    external=True,
+    Resource, api_version="autoscaling/v2", plural="horizontalpodautoscalers", external=True
 ):
     spec: HorizontalPodAutoscalerSpec | None = None
     status: HorizontalPodAutoscalerStatus | None = None

@@ -29,11 +29,7 @@ class ComponentCondition(Model):
 
 
 class ComponentStatus(
-    Resource,
-    api_version="v1",
-    plural="componentstatuses",
-    namespaced=False,
-    external=True,
+    Resource, api_version="v1", plural="componentstatuses", namespaced=False, external=True
 ):
     conditions: tuple[ComponentCondition, ...] = ()
 
@@ -557,11 +553,7 @@ class PersistentVolumeStatus(Model):
 
 
 class PersistentVolume(
-    Resource,
-    api_version="v1",
-    plural="persistentvolumes",
-    namespaced=False,
-    external=True,
+    Resource, api_version="v1", plural="persistentvolumes", namespaced=False, external=True
 ):
     spec: PersistentVolumeSpec | None = None
     status: PersistentVolumeStatus | None = None

@@ -18,11 +18,7 @@ class IngressClassSpec(Model):
 
 
 class IngressClass(
-    Resource,
-    api_version="networking.k8s.io/v1",
-    plural="ingressclasses",
-    namespaced=False,
-    external=True,
+    Resource, api_version="networking.k8s.io/v1", plural="ingressclasses", namespaced=False, external=True
 ):
     spec: IngressClassSpec | None = None
 
@@ -106,11 +102,7 @@ class IPAddressSpec(Model):
 
 
 class IPAddress(
-    Resource,
-    api_version="networking.k8s.io/v1",
-    plural="ipaddresses",
-    namespaced=False,
-    external=True,
+    Resource, api_version="networking.k8s.io/v1", plural="ipaddresses", namespaced=False, external=True
 ):
     spec: IPAddressSpec | None = None
 
@@ -162,11 +154,7 @@ class ServiceCIDRStatus(Model):
 
 
 class ServiceCIDR(
-    Resource,
-    api_version="networking.k8s.io/v1",
-    plural="servicecidrs",
-    namespaced=False,
-    external=True,
+    Resource, api_version="networking.k8s.io/v1", plural="servicecidrs", namespaced=False, external=True
 ):
     spec: ServiceCIDRSpec | None = None
     status: ServiceCIDRStatus | None = None

@@ -16,11 +16,7 @@ class Scheduling(Model):
 
 
 class RuntimeClass(
-    Resource,
-    api_version="node.k8s.io/v1",
-    plural="runtimeclasses",
-    namespaced=False,
-    external=True,
+    Resource, api_version="node.k8s.io/v1", plural="runtimeclasses", namespaced=False, external=True
 ):
     handler: str
     overhead: Overhead | None = None

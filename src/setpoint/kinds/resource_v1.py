@@ -31,11 +31,7 @@ class DeviceClassSpec(Model):
 
 
 class DeviceClass(
-    Resource,
-    api_version="resource.k8s.io/v1",
-    plural="deviceclasses",
-    namespaced=False,
-    external=True,
+    Resource, api_version="resource.k8s.io/v1", plural="deviceclasses", namespaced=False, external=True
 ):
     spec: DeviceClassSpec
 
@@ -169,10 +165,7 @@ class ResourceClaimTemplateSpec(Model):
 
 
 class ResourceClaimTemplate(
-    Resource,
-    api_version="resource.k8s.io/v1",
-    plural="resourceclaimtemplates",
-    external=True,
+    Resource, api_version="resource.k8s.io/v1", plural="resourceclaimtemplates", external=True
 ):
     spec: ResourceClaimTemplateSpec
 
@@ -255,10 +248,6 @@ class ResourceSliceSpec(Model):
 
 
 class ResourceSlice(
-    Resource,
-    api_version="resource.k8s.io/v1",
-    plural="resourceslices",
-    namespaced=False,
-    external=True,
+    Resource, api_version="resource.k8s.io/v1", plural="resourceslices", namespaced=False, external=True
 ):
     spec: ResourceSliceSpec

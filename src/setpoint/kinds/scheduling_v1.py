@@ -4,11 +4,7 @@ from setpoint import Resource
 
 
 class PriorityClass(
-    Resource,
-    api_version="scheduling.k8s.io/v1",
-    plural="priorityclasses",
-    namespaced=False,
-    external=True,
+    Resource, api_version="scheduling.k8s.io/v1", plural="priorityclasses", namespaced=False, external=True
 ):
     description: str | None = None
     global_default: bool | None = None

@@ -25,11 +25,7 @@ class CSIDriverSpec(Model):
 
 
 class CSIDriver(
-    Resource,
-    api_version="storage.k8s.io/v1",
-    plural="csidrivers",
-    namespaced=False,
-    external=True,
+    Resource, api_version="storage.k8s.io/v1", plural="csidrivers", namespaced=False, external=True
 ):
     spec: CSIDriverSpec
 
@@ -54,10 +50,7 @@ class CSINode(Resource, api_version="storage.k8s.io/v1", plural="csinodes", name
 
 
 class CSIStorageCapacity(
-    Resource,
-    api_version="storage.k8s.io/v1",
-    plural="csistoragecapacities",
-    external=True,
+    Resource, api_version="storage.k8s.io/v1", plural="csistoragecapacities", external=True
 ):
     capacity: Quantity | None = None
     maximum_volume_size: Quantity | None = None
@@ -66,11 +59,7 @@ class CSIStorageCapacity(
 
 
 class StorageClass(
-    Resource,
-    api_version="storage.k8s.io/v1",
-    plural="storageclasses",
-    namespaced=False,
-    external=True,
+    Resource, api_version="storage.k8s.io/v1", plural="storageclasses", namespaced=False, external=True
 ):
     allow_volume_expansion: bool | None = None
     allowed_topologies: tuple[TopologySelectorTerm, ...] = ()
@@ -106,11 +95,7 @@ class VolumeAttachmentStatus(Model):
 
 
 class VolumeAttachment(
-    Resource,
-    api_version="storage.k8s.io/v1",
-    plural="volumeattachments",
-    namespaced=False,
-    external=True,
+    Resource, api_version="storage.k8s.io/v1", plural="volumeattachments", namespaced=False, external=True
 ):
     spec: VolumeAttachmentSpec
     status: VolumeAttachmentStatus | None = None

@@ -25,7 +25,7 @@ def _definitions(source: type[Resource] | str | os.PathLike[str]) -> list[dict[s
     if not isinstance(source, (str, os.PathLike)):
         require_kind(source, "install_crds")
         return [crd_for(source)]
-    from setpoint._model.documents import read_documents
+    from setpoint._yaml.documents import read_documents
 
     path = Path(source)
     files = (

@@ -1,11 +1,10 @@
-"""YAML as kubectl reads it, built from the parser's events so that limits hold while it is read.
+"""YAML to JSON values. PyYAML parses; this builds from its events, so that limits hold while it reads.
 
-PyYAML's own loader differs from Go's: it reads `1:30` as 90 and `1e3` as text, makes date objects, fails
-on `=`, and lets a repeated key win silently.
+PyYAML's own builder has no limit on aliases, lets a repeated key win silently, and in C can overflow the
+stack on deep nesting.
 """
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,18 +12,11 @@ from typing import Any
 import yaml
 
 from setpoint._model.errors import UsageError
+from setpoint._yaml.scalars import plain_value
 
 MAX_ALIASED_BYTES = 4 << 20
 
 _TAG = "tag:yaml.org,2002:"
-_WORDS: dict[str, bool | None] = {
-    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
-    **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), True),
-    **dict.fromkeys(("n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"), False),
-}
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(0[0-7]*)|[1-9][0-9]*)")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000"
 _CURES = (
     (r"^ *\t", "indent with spaces, not tabs"),
@@ -77,20 +69,6 @@ def yaml_values(text: str, name: str, max_depth: int) -> list[Any]:
     return values
 
 
-def _plain(text: str) -> Any:
-    """What an unquoted scalar means."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if text[0] not in "+-.0123456789" or len(text) > 100:
-        return text
-    digits = text.replace("_", "")
-    if integer := _INTEGER.fullmatch(digits):
-        return int(digits, 8 if integer[2] else 0)
-    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number
-    return math.nan if _NOT_FINITE.fullmatch(text) else text
-
-
 def _scalar(event: Any) -> Any:
     tag = event.tag and event.tag.removeprefix(_TAG)
     if tag in ("!", "str", "timestamp", "binary") or (tag is None and event.style):
@@ -99,7 +77,7 @@ def _scalar(event: Any) -> Any:
         raise _Refused(
             event, f"the tag {event.tag} means nothing to Kubernetes; remove it or quote the value"
         )
-    return _plain(event.value)
+    return plain_value(event.value)
 
 
 class _Builder:
@@ -139,7 +117,7 @@ class _Builder:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
-            key = self._key(event)
+            key = self._key(event, depth)
             value = self._value(self._next(), depth)
             if key == "<<" and not getattr(event, "style", None):
                 for source in value if isinstance(value, list) else [value]:
@@ -153,13 +131,10 @@ class _Builder:
                 own[key] = value
         return {**merged, **own} if merged else own
 
-    def _key(self, event: Any) -> str:
+    def _key(self, event: Any, depth: int) -> str:
         """A key stays as typed: a field named `on` or `y` is not meant as `true`."""
-        key = event.value if type(event) is yaml.ScalarEvent else None
-        if type(event) is yaml.AliasEvent:
-            key = self._copy(event)
-        elif key is not None and event.anchor:
-            self._anchors[event.anchor] = key
+        key = self._value(event, depth)
+        key = event.value if type(event) is yaml.ScalarEvent else key
         if not isinstance(key, str):
             raise _Refused(event, "a key must be text; if this is a template, render it first")
         if key and key[0] in _ODD_SPACES and not getattr(event, "style", None):

@@ -6,9 +6,10 @@ from typing import Any
 
 import yaml
 
+from setpoint._yaml.scalars import WORDS
+
 # PyYAML quotes only what PyYAML would retype, and Go also retypes `y`, `1e3` and `0o10`.
 _PLAIN = re.compile(r"(--)?[A-Za-z][ -~]*")
-_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -17,7 +18,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    plain = _PLAIN.fullmatch(text) and text.lower() not in _WORDS
+    plain = _PLAIN.fullmatch(text) and text.lower() not in WORDS
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if plain else '"')
 
 

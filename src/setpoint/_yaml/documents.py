@@ -1,6 +1,5 @@
 """The one reader of users' YAML and JSON files: whatever kubectl writes, or a person types for it."""
 
-import codecs
 import json
 import re
 import sys
@@ -8,16 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from setpoint._model.errors import UsageError
+from setpoint._yaml.scalars import number_from
+from setpoint._yaml.text import text_of
 
 MAX_BYTES = 32 << 20
 MAX_DEPTH = 150
 
-_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _BLANK = re.compile(r"\s*")
 _NOUNS = {str: "text", list: "a list", bool: "a boolean", int: "a number", float: "a number"}
@@ -63,16 +58,14 @@ def _read(path: str, name: str) -> bytes:
 
 
 def _decode(raw: bytes, name: str) -> str:
-    # Windows PowerShell's `>` writes UTF-16.
-    encoding = next((each for mark, each in _ENCODINGS if raw.startswith(mark)), "utf-8")
     try:
-        text = raw.decode(encoding)
+        text = text_of(raw)
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise UsageError(
-            f"{name}, line {line}: this is not {encoding.upper()} text; save it as UTF-8"
+            f"{name}, line {line}: this is not {error.encoding.upper()} text; save it as UTF-8"
         ) from None
-    if "\0" in text:
+    if "\0" in text or (b"\0" in raw[:4] and raw[:4].isascii()):  # like kubectl, UTF-16 only with its mark
         raise UsageError(f"{name} is not text, for it holds a NUL byte; save it as UTF-8")
     # Joining files with `cat` leaves their byte order marks inside.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
@@ -85,7 +78,7 @@ def _parse(text: str, name: str) -> Iterable[Any]:
             return _json_values(text, name)
         except json.JSONDecodeError as error:  # it may be YAML's flow style, or JSON with comments
             not_json = error
-    from setpoint._model.yaml_values import NotYaml, yaml_values  # PyYAML is slow to import
+    from setpoint._yaml.reading import NotYaml, yaml_values  # PyYAML is slow to import
 
     try:
         return yaml_values(text, name, MAX_DEPTH)
@@ -98,7 +91,7 @@ def _parse(text: str, name: str) -> Iterable[Any]:
 
 def _json_values(text: str, name: str) -> list[Any]:
     """One value, or several in a row, as `jq` writes them."""
-    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_number)
+    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=number_from)
     values: list[Any] = []
     at = 0
     while (blank := _BLANK.match(text, at)) and blank.end() < len(text):
@@ -122,11 +115,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
                 raise ValueError(f"the key {key[:80]!r} stands twice in one object; remove one")
             seen.add(key)
     return result
-
-
-def _number(text: str) -> float:
-    value = float(text)
-    return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
 def _check(value: Any, where: str) -> None:

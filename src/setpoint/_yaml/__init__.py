@@ -1,0 +1,1 @@
+"""Files and text to documents, and back, as kubectl reads and writes them."""
