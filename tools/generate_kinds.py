@@ -19,15 +19,8 @@ async def generate(cluster: LocalCluster) -> dict[str, str]:
 
 
 def formatted(source: str) -> str:
-    command = [
-        sys.executable,
-        "-m",
-        "ruff",
-        "format",
-        "-q",
-        "--config=format.skip-magic-trailing-comma=true",
-        "-",
-    ]
+    compact = "--config=format.skip-magic-trailing-comma=true"
+    command = [sys.executable, "-m", "ruff", "format", "--quiet", compact, "-"]
     return subprocess.check_output(command, input=source, cwd=FOLDER, encoding="utf-8")
 
 
