@@ -41,8 +41,8 @@ def make_operator(shared: bool) -> Operator:
 async def measure(client: Client, shared: bool) -> str:
     async with running(make_operator(shared), client) as run:
         await run.settled(timeout=300)
-        (feed,) = run._runtime.cache.feeds.values()
-        store, costs = feed.store, []
+        (informer,) = run._manager.cluster.cache.informers.values()
+        store, costs = informer.store, []
         held = sorted(store.entries.values(), key=lambda entry: entry.key)
         passes, calls, version = run.passes(), view_calls, 10**9
         for number in range(EVENTS):
@@ -50,7 +50,7 @@ async def measure(client: Client, shared: bool) -> str:
             event.version = version = version + 1
             began = time.perf_counter()
             store.observe([("MODIFIED", event)])
-            while not run._runtime.idle:
+            while not run._manager.idle:
                 await asyncio.sleep(0)
             costs.append(time.perf_counter() - began)
         passes, calls = run.passes() - passes, view_calls - calls

@@ -21,7 +21,7 @@ from pathlib import Path
 import uvloop
 
 from setpoint import Client, Context, ObjectMeta, Operator, Pending, Requeue, Scope
-from setpoint._runtime.runtime import Runtime
+from setpoint._manager.manager import Manager
 from setpoint.kinds.core_v1 import ConfigMap, Secret
 from setpoint.testing import LocalCluster, running
 
@@ -91,17 +91,18 @@ def resident_kib() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024  # macOS gives only the peak, in bytes
 
 
-def census(runtime: Runtime) -> dict[str, int]:
+def census(manager: Manager) -> dict[str, int]:
     gc.collect()
-    stores = [feed.store for feed in runtime.cache.feeds.values()]
+    stores = [informer.store for informer in manager.cluster.cache.informers.values()]
     queries = [query for store in stores for query in store.lists.queries.values()]
     return {
         "cached objects": sum(len(store.entries) for store in stores),
-        "keys": sum(len(each.keys) for each in runtime.controllers),
-        "subscriptions": sum(len(store.topics) for store in stores) + sum(len(q.topics) for q in queries),
+        "keys": sum(len(each.keys) for each in manager.controllers),
+        "subscriptions": sum(len(store.topics.by_key) for store in stores)
+        + sum(len(q.topics) for q in queries),
         "list queries": len(queries),
         "tombstones": sum(len(store.tombstones) for store in stores),
-        "journal bytes": runtime.journal.weight,
+        "journal bytes": manager.journal.weight,
         "allocated blocks": sys.getallocatedblocks(),
         "resident KiB": resident_kib(),
     }
@@ -117,8 +118,8 @@ async def soak(cluster: LocalCluster, objects: int, batch: int) -> dict[str, dic
                     await loop.run_in_executor(child, churn, cluster.kubeconfig, numbers, create)
                     await run.settled(timeout=600)
                     if create:
-                        columns["last batch alive"] = census(run._runtime)
-                now = census(run._runtime)
+                        columns["last batch alive"] = census(run._manager)
+                now = census(run._manager)
                 if numbers.stop >= min(WARM_UP, objects / 2):
                     columns.setdefault("level", now)
                 took = time.monotonic() - began

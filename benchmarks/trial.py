@@ -10,7 +10,7 @@ from benchmarks.contenders.writes import writes_for
 from benchmarks.measuring import Rig, rig
 from setpoint import Client, ObjectMeta, to_dict
 from setpoint._client.listing import Selection, take_snapshot
-from setpoint._client.watcher import follow
+from setpoint._client.watcher import Connected, Received, list_and_watch
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import install_crds
 
@@ -53,11 +53,11 @@ async def verify(client: Client, count: int) -> None:
 
 async def changes(client: Client) -> AsyncGenerator[Widget | None, None]:
     """None once the watch is up, and then each change."""
-    async for step in follow(client._api, Selection(Widget)):
-        if isinstance(step, list):
-            if not step:
-                yield None
-            for what, entry in step:
+    async for step in list_and_watch(client._api, Selection(Widget)):
+        if isinstance(step, Connected):
+            yield None
+        elif isinstance(step, Received):
+            for what, entry in step.events:
                 if what == "MODIFIED":
                     yield entry.model(Widget)
 

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
     from setpoint._client.client import Client
     from setpoint._client.errors import AlreadyExists, ApiError, Conflict, Forbidden, Invalid, NotFound
+    from setpoint._manager.operator import Operator
     from setpoint._model.base import Json, Model
     from setpoint._model.conditions import Condition, with_condition
     from setpoint._model.errors import DecodeError
@@ -52,10 +53,9 @@ if TYPE_CHECKING:
     from setpoint._model.resource import Resource, untyped
     from setpoint._model.selectors import LabelSelector, LabelSelectorRequirement
     from setpoint._model.wire import from_dict, to_dict
-    from setpoint._runtime.context import Context
-    from setpoint._runtime.operator import Operator
-    from setpoint._runtime.outcomes import Pending, Requeue
-    from setpoint._runtime.scope import Scope
+    from setpoint._reconcile.context import Context
+    from setpoint._spec.outcomes import Pending, Requeue
+    from setpoint._spec.scope import Scope
 else:
     # Loaded on first use, so that a command which needs only models does not pay for asyncio and TLS.
     _HOMES = {
@@ -70,10 +70,10 @@ else:
         "_model.resource": "Resource untyped",
         "_model.selectors": "LabelSelector LabelSelectorRequirement",
         "_model.wire": "from_dict to_dict",
-        "_runtime.context": "Context",
-        "_runtime.operator": "Operator",
-        "_runtime.outcomes": "Pending Requeue",
-        "_runtime.scope": "Scope",
+        "_reconcile.context": "Context",
+        "_manager.operator": "Operator",
+        "_spec.outcomes": "Pending Requeue",
+        "_spec.scope": "Scope",
     }
 
     def __getattr__(name: str) -> object:

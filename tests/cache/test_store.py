@@ -59,11 +59,11 @@ def play_history(chance, store):
             roll = chance.random()
             if roll < 0.45 and answers:
                 answer, at, deleted = answers.pop(chance.randrange(len(answers)))
-                (store.bury if deleted else store.record)(answer)
+                (store.record_deletion if deleted else store.record)(answer)
                 floor[answer.key] = max(floor.get(answer.key, 0), at)
             elif roll < 0.55 and lists:
                 store.replace(lists.pop())
-                unseen = [event for event in unseen if event[1].version > store.position]
+                unseen = [event for event in unseen if event[1].version > store.resource_version]
             elif unseen and not lists:
                 store.observe([unseen.pop(0)])
             assert all(held.version >= floor.get(key, 0) for key, held in store.entries.items())

@@ -27,7 +27,7 @@ def fetch(port, path, *, headers=None, source="127.0.0.1"):
 
 
 class Process:
-    """`constants` shortens the runtime's private durations, as in {"_runtime.leader.LEASE_SECONDS": 4}."""
+    """`constants` shortens the runtime's private durations, as in {"_manager.leader.LEASE_SECONDS": 4}."""
 
     def __init__(self, log, kubeconfig, arguments, constants):
         lines = [

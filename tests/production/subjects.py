@@ -63,8 +63,8 @@ async def misbehave(ctx, namespace, do, seconds):
             raise Pending("no courier yet")
 
 
-def operator(namespace):
-    made = Operator("subject")
+def operator(namespace, defaults: dict | None = None):
+    made = Operator("subject", defaults=defaults)
 
     @made.controller(Scope(ConfigMap, namespace=namespace), backoff=(100, 100))
     async def obey(ctx, config):
@@ -96,3 +96,8 @@ class Desk:
     async def done_by(self, name="job"):
         config = await self.client.get(ConfigMap, name, namespace=self.namespace)
         return int(config.metadata.annotations.get("done-by", 0))
+
+
+def brief(namespace: str) -> Operator:
+    """The same, with a Lease that runs out within seconds."""
+    return operator(namespace, {"lease_duration": 4, "renew_deadline": 3, "retry_period": 0.2})

@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from setpoint import ObjectMeta, Operator, Scope, untyped
+from setpoint import Client, ObjectMeta, Operator, Scope, untyped
 from setpoint._client.api import Api
 from setpoint._client.environment import Environment
+from setpoint._manager import leader
+from setpoint._manager.leader import Elector, LeadLost
+from setpoint._manager.manager import Hooks, Manager
 from setpoint._model.errors import SetpointError
-from setpoint._runtime import leader
-from setpoint._runtime.leader import Elector, LeadLost
-from setpoint._runtime.runtime import Runtime
+from setpoint._spec.options import Options
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import _binaries, eventually
 from tests.production.proxy import WRITE, answer, hang, lose_the_response, status
@@ -30,13 +31,17 @@ class Ballot:
     def __init__(self, client, proxied, namespace):
         self.client, self.namespace = client, namespace
         self.pushed, self.tasks = 0.0, []
+        self.options = Options(leader_elect=True, lease_namespace=namespace, retry_period=0.05)
         self._transport = proxied._api.transport
 
     def api(self, wall=time.time):
         return Api(self._transport, Environment(wall, lambda: time.monotonic() / 100 + self.pushed))
 
     def candidate(self, **options):
-        return Elector(self.api(**options), "lead", self.namespace)
+        return Elector(self.api(**options), "lead", self.namespace, self.options)
+
+    def manager(self, operator):
+        return Manager(operator._spec, Client._over(self.api()), self.options, Hooks(watchdog=False))
 
     def spawn(self, work):
         self.tasks.append(asyncio.create_task(work))
@@ -61,7 +66,6 @@ class Ballot:
 
 @pytest.fixture
 async def ballot(client, proxied, namespace, monkeypatch):
-    monkeypatch.setattr(leader, "RETRY_SECONDS", 0.05)
     monkeypatch.setattr(leader, "_RELEASE_SECONDS", 20)
     made = Ballot(client, proxied, namespace)
     yield made
@@ -139,9 +143,8 @@ async def test_one_of_many_candidates_wins(ballot, proxy):
         await ballot.set(holderIdentity="")
 
 
-async def test_a_standby_does_not_wait_for_its_next_try_after_a_release(ballot, proxy, monkeypatch):
-    monkeypatch.setattr(leader, "RETRY_SECONDS", 1000)
-    monkeypatch.setattr(leader, "LEASE_SECONDS", 1000)
+async def test_a_standby_does_not_wait_for_its_next_try_after_a_release(ballot, proxy):
+    ballot.options = Options(retry_period=1000, renew_deadline=2000, lease_duration=3000)
     first = await ballot.leader()
     before = len(proxy.requests(READ))
     acquiring = ballot.spawn(ballot.candidate().acquire())
@@ -209,10 +212,10 @@ async def test_a_renewal_that_is_answered_after_the_deadline_revives_nothing(bal
         await asyncio.wait_for(elector.hold(), 30)
 
 
-async def test_a_renewal_that_hangs_is_given_up_at_the_deadline(ballot, proxy, monkeypatch):
-    elector = Elector(Api(ballot._transport), "lead", ballot.namespace)
+async def test_a_renewal_that_hangs_is_given_up_at_the_deadline(ballot, proxy):
+    elector = Elector(Api(ballot._transport), "lead", ballot.namespace, ballot.options)
     await elector.acquire()
-    monkeypatch.setattr(leader, "RENEW_DEADLINE", 1000)  # so that the request's own limit is no help
+    elector.renew_deadline = 1000  # so that the request's own limit is no help
     elector._deadline = time.monotonic() + 0.3
     proxy.on("PUT", hang)
     with pytest.raises(LeadLost, match="not renewed"):
@@ -220,7 +223,7 @@ async def test_a_renewal_that_hangs_is_given_up_at_the_deadline(ballot, proxy, m
 
 
 async def test_a_missing_namespace_is_reported(ballot, proxy):
-    acquiring = ballot.spawn(Elector(ballot.api(), "lead", "no-such-place").acquire())
+    acquiring = ballot.spawn(Elector(ballot.api(), "lead", "no-such-place", ballot.options).acquire())
     await tries(proxy, "POST", 1)
     ballot.pushed += 5
     with pytest.raises(
@@ -250,12 +253,11 @@ async def test_no_write_leaves_after_the_deadline(ballot, proxy, way, monkeypatc
                 ctx.event("Late", "too late", on=config)
             else:
                 await (ctx.client.create(config) if way == "client" else ctx.apply(config))
-        await runtime.events.idle.wait()
+        await manager.cluster.events.idle.wait()
         ended.set()
 
-    api = ballot.api()
-    runtime = Runtime("lead", operator._declarations, api, Elector(api, "lead", ballot.namespace))
-    ballot.spawn(runtime.run())
+    manager = ballot.manager(operator)
+    ballot.spawn(manager.run())
     await ended.wait()
     assert [each.line for each in proxy.requests(WRITE) if each.status and "leases" not in each.line] == []
 
@@ -268,8 +270,7 @@ async def test_renewals_do_not_queue_behind_passes(ballot, proxy):
         await asyncio.gather(*(ctx.client.get(ConfigMap, "x", namespace="x") for _ in range(200)))
 
     rule = proxy.on("GET .*/configmaps/x", hang, times=1000)
-    api = ballot.api()
-    ballot.spawn(Runtime("lead", operator._declarations, api, Elector(api, "lead", ballot.namespace)).run())
+    ballot.spawn(ballot.manager(operator).run())
     await eventually(lambda: rule.hits >= 64)
     await tries(proxy, "PUT")
     assert rule.hits == 64  # the passes' whole share
@@ -277,10 +278,10 @@ async def test_renewals_do_not_queue_behind_passes(ballot, proxy):
     rule.left = 0
 
 
-async def test_a_lease_is_shared_with_client_go(ballot, cluster, client, tmp_path, monkeypatch):
+async def test_a_lease_is_shared_with_client_go(ballot, cluster, client, tmp_path):
     """kube-controller-manager is the other candidate."""
-    monkeypatch.setattr(leader, "RETRY_SECONDS", 0.2)
-    ours = Elector(client._api, "lead", ballot.namespace)
+    ballot.options = Options(retry_period=0.2)
+    ours = Elector(client._api, "lead", ballot.namespace, ballot.options)
     await ours.acquire()
     holding, log = ballot.spawn(ours.hold()), tmp_path / "log"
     flags = {"resource-name": "lead", "resource-namespace": ballot.namespace, "retry-period": "200ms"}

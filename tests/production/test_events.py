@@ -8,7 +8,8 @@ import pytest
 from setpoint import ObjectMeta, Operator, Scope
 from setpoint._client.api import Api
 from setpoint._client.environment import Environment
-from setpoint._runtime import events, runtime
+from setpoint._cluster import events
+from setpoint._manager import manager
 from setpoint.kinds.core_v1 import ConfigMap, Event
 from setpoint.testing import eventually, running
 from tests.production.proxy import answer, hang, lose_the_response, status
@@ -18,7 +19,7 @@ class Recorder:
     def __init__(self, client, proxied, namespace):
         self._client, self._namespace, self.pushed = client, namespace, 0
         clock = Environment(monotonic=lambda: time.monotonic() + self.pushed)
-        self.events = events.Events(Api(proxied._api.transport, clock), "tester")
+        self.events = events.EventRecorder(Api(proxied._api.transport, clock), "tester")
 
     async def say(self, *messages, on="a"):
         for message in messages:
@@ -103,7 +104,7 @@ async def test_a_refusal_is_logged_once(recorder, proxy, caplog):
 
 
 async def test_a_server_that_takes_no_events_slows_no_pass(proxy, proxied, desk, monkeypatch):
-    monkeypatch.setattr(runtime, "_EVENT_SECONDS", 0)
+    monkeypatch.setattr(manager, "_EVENT_SECONDS", 0)
     monkeypatch.setattr(events, "_MAX_WAITING", 10)
     rule = proxy.on("POST .*/events", hang, times=100)
     operator = Operator("chatty")
@@ -118,4 +119,4 @@ async def test_a_server_that_takes_no_events_slows_no_pass(proxy, proxied, desk,
             await desk.ask("", name=f"job-{number}")
             await eventually(lambda: rule.hits == 4)
         await eventually(lambda: run.passes() == 6)
-        assert run._runtime.events.dropped == 6 * 5 - 4 - 10  # four on their way, and a bounded queue
+        assert run._manager.cluster.events.dropped == 6 * 5 - 4 - 10  # four on their way, and a bounded queue

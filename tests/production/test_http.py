@@ -9,10 +9,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from setpoint import Operator, Pending, Scope, untyped
+from setpoint._admin import probes
+from setpoint._admin.routes import is_local
 from setpoint._cli.address import address
 from setpoint._client import watcher
-from setpoint._runtime import health
-from setpoint._runtime.http import is_local
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import eventually
 from tests.production import subjects
@@ -67,7 +67,7 @@ async def test_healthz_names_a_watch_that_stays_broken(proxy, proxied, desk, mon
     async with observed(subjects.operator(desk.namespace), proxied) as run:
         await eventually(lambda: rule.hits > 2)
         assert await run.get("/healthz") == (200, "ok")  # not for long enough yet
-        monkeypatch.setattr(health, "BROKEN_SECONDS", 0.6)  # which is many tries
+        monkeypatch.setattr(probes, "BROKEN_SECONDS", 0.6)  # which is many tries
         text = await answers(run, "/healthz", 500)
         assert text.startswith(f"the watch of Secret (namespace={desk.namespace}) has been broken for ")
         broken = {
@@ -85,14 +85,14 @@ async def test_healthz_notices_a_list_that_hangs_after_a_410(proxy, proxied, des
         proxy.on(r"GET .*/secrets\?limit", hang)
         return await error_event(status(410, "Expired"))(proxy, request)
 
-    monkeypatch.setattr(health, "BROKEN_SECONDS", 0.2)
+    monkeypatch.setattr(probes, "BROKEN_SECONDS", 0.2)
     proxy.on(SECRET_WATCH, expire)
     async with observed(subjects.operator(desk.namespace), proxied) as run:
         assert "the watch of Secret" in await answers(run, "/healthz", 500)
 
 
 async def test_a_missing_crd_is_unready_but_healthy(client, monkeypatch):
-    monkeypatch.setattr(health, "BROKEN_SECONDS", 0)
+    monkeypatch.setattr(probes, "BROKEN_SECONDS", 0)
     operator = Operator("patient")
 
     @operator.controller(untyped("absent.example.test/v1", "Ghost"))

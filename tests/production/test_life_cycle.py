@@ -8,12 +8,12 @@ import socket
 import pytest
 
 from setpoint._cli import stopping
-from setpoint._runtime import leader, runtime
+from setpoint._manager import leader, manager
 from setpoint.testing import eventually
 from tests.production.proxy import answer, hang, write_kubeconfig
 
-HASTY = {"_cli.stopping.EXIT_SECONDS": 1, "_runtime.runtime._PASS_SECONDS": 0.1}
-WATCHFUL = {"_runtime.watchdog.BLOCKED_SECONDS": 0.4, "_runtime.watchdog._TICK": 0.1}
+HASTY = {"_cli.stopping.EXIT_SECONDS": 1, "_manager.manager._PASS_SECONDS": 0.1}
+WATCHFUL = {"_admin.watchdog.BLOCKED_SECONDS": 0.4, "_admin.watchdog._TICK": 0.1}
 
 
 async def complaint(process):
@@ -54,7 +54,7 @@ async def test_credentials_that_are_refused(start, desk, cluster, tmp_path):
 async def test_missing_rights_name_the_verb_and_resource(start, desk, cluster):
     config = cluster._kubeconfig_for("nobody")
     said = await complaint(
-        start(*desk.arguments, kubeconfig=config, constants={"_cache.cache.REFUSAL_SECONDS": 0.1})
+        start(*desk.arguments, kubeconfig=config, constants={"_cache.informer.REFUSAL_SECONDS": 0.1})
     )
     assert 'cannot list resource "configmaps"' in said or 'cannot list resource "secrets"' in said
     assert "RBAC" in said
@@ -78,9 +78,9 @@ async def test_wrong_flags(start, desk, flags, said):
 
 
 def test_the_steps_of_stopping_fit_in_five_seconds():
-    steps = runtime._PASS_SECONDS + runtime._EVENT_SECONDS + runtime._CANCEL_SECONDS + leader._RELEASE_SECONDS
+    steps = manager._PASS_SECONDS + manager._EVENT_SECONDS + manager._CANCEL_SECONDS + leader._RELEASE_SECONDS
     assert steps < stopping.EXIT_SECONDS < 5
-    assert runtime._LEADERS_PASS_SECONDS + runtime._EVENT_SECONDS < 3
+    assert manager._LEADERS_PASS_SECONDS + manager._EVENT_SECONDS < 3
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -130,9 +130,9 @@ async def test_sigterm_before_the_caches_are_filled(start, desk, proxy, tmp_path
 )
 async def test_a_blocked_loop_is_logged_with_the_controller_and_fails_healthz(start, desk, do, function):
     await desk.ask(do)
-    constants = {**WATCHFUL, "_runtime.health.BROKEN_SECONDS": 0}
+    constants = {**WATCHFUL, "_admin.probes.BROKEN_SECONDS": 0}
     process = start(
-        *desk.arguments, "--http", "127.0.0.1:0", constants={**constants, "_runtime.http._LOOP_SECONDS": 0.05}
+        *desk.arguments, "--http", "127.0.0.1:0", constants={**constants, "_admin.routes._LOOP_SECONDS": 0.05}
     )
     if do == "view":
         await eventually(desk.done_by)
@@ -147,7 +147,7 @@ async def test_a_blocked_loop_is_logged_with_the_controller_and_fails_healthz(st
 
 async def test_a_loop_that_turns_again_is_healthy(start, desk):
     await desk.ask("block", seconds=1.5)
-    constants = {**WATCHFUL, "_runtime.health.BROKEN_SECONDS": 0}
+    constants = {**WATCHFUL, "_admin.probes.BROKEN_SECONDS": 0}
     process = start(*desk.arguments, "--http", "127.0.0.1:0", constants=constants)
     await process.says("the event loop turns again")
 

@@ -2,7 +2,7 @@ import json
 import logging
 import re
 
-from setpoint._cli import log_formats
+from setpoint._manager import logs
 from setpoint.testing import eventually
 
 
@@ -55,6 +55,6 @@ async def test_a_fatal_error_is_json_too(start, desk, tmp_path):
 
 def test_extras_that_json_cannot_hold_lose_no_line():
     record = logging.makeLogRecord({"msg": "two\nlines", "ratio": float("nan"), "by_pair": {(1, 2): 3}})
-    line = log_formats._Json().format(record)
+    line = logs._Json().format(record)
     assert "\n" not in line
     assert json.loads(line).items() >= {"msg": "two\nlines", "ratio": "nan", "by_pair": "{(1, 2): 3}"}.items()

@@ -9,17 +9,16 @@ from setpoint.kinds.coordination_v1 import Lease
 from setpoint.testing import eventually
 from tests.production.proxy import WRITE
 
-BRIEF = {
-    "_runtime.leader.LEASE_SECONDS": 4,
-    "_runtime.leader.RENEW_DEADLINE": 3,
-    "_runtime.leader.RETRY_SECONDS": 0.2,
-}
-
 
 @pytest.fixture
 async def replica(start, desk):
     flags = "--leader-elect", "--lease-namespace", desk.namespace, "--http", "127.0.0.1:0"
-    yield lambda **options: start(*desk.arguments, *flags, **options)
+
+    def one(*, brief=False, **options):
+        target, *own = desk.arguments
+        return start(f"{target.partition(':')[0]}:brief" if brief else target, *own, *flags, **options)
+
+    yield one
     await desk.client.delete(Lease(metadata=ObjectMeta(name="subject", namespace=desk.namespace)))
 
 
@@ -59,9 +58,9 @@ async def test_only_the_leader_works_and_hands_over_after_its_last_pass(replica,
 
 @pytest.mark.parametrize("mishap", ["frozen", "cut off", "blocked"])
 async def test_a_deposed_leader_writes_no_more_and_exits(replica, desk, proxy, tmp_path, mishap):
-    first = replica(kubeconfig=proxy.kubeconfig(tmp_path / "config"), constants=BRIEF)
+    first = replica(kubeconfig=proxy.kubeconfig(tmp_path / "config"), brief=True)
     await first.says("is running")
-    second = replica(constants=BRIEF)
+    second = replica(brief=True)
     await desk.ask("block" if mishap == "blocked" else "await", seconds=1000 if mishap == "blocked" else 3.5)
     await first.says("doing")
     if mishap == "frozen":

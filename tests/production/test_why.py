@@ -11,7 +11,7 @@ import pytest
 
 from setpoint import ObjectMeta, Operator, Pending, Scope
 from setpoint._cli.main import main
-from setpoint._runtime import explain, journal
+from setpoint._journal import differences, journal
 from setpoint.kinds.core_v1 import ConfigMap, Secret
 from setpoint.testing import eventually
 from tests.production import subjects
@@ -113,7 +113,7 @@ async def test_ways_to_name_an_object_and_mistakes(till, why, namespace):
 async def test_the_journal_is_bounded_and_works_out_no_diff_until_asked(till, why, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "setpoint")
     with monkeypatch.context() as patched:
-        patched.setattr(explain, "_differences", None)
+        patched.setattr(differences, "_differences", None)
         for price in range(12):
             await till.set_prices(tea=str(price))
     [key] = (await why(till.port, "Order", "a", "-o", "json"))["keys"]

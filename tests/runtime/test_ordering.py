@@ -67,7 +67,7 @@ async def test_g6_a_write_shows_at_once_in_every_model_and_scope_and_late_events
         assert bystander[-1] is None
         bystander.clear()
         lab.tap.events.set()
-        stores = [feed.store for feed in run._runtime.cache.feeds.values()]
+        stores = [informer.store for informer in run._manager.cluster.cache.informers.values()]
         await eventually(lambda: not any(store.tombstones for store in stores))
         await run.settled()
         assert (bystander, len(seen)) == ([], 6)
@@ -220,7 +220,7 @@ async def test_g8_apply_and_patch_win_against_a_busy_writer(lab, verb):
     ]
     async with lab.run() as run:
         await run.settled()
-        assert run._runtime.controllers[0].stats.outcomes == {"done": 2}
+        assert run._manager.controllers[0].stats.outcomes == {"done": 2}
     assert (await lab.get(ConfigMap, "c")).data == {"n": "4", "k": "ours"}
 
 

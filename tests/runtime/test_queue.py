@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from setpoint._runtime.queue import Descending, Queue
+from setpoint._controller.queue import Descending, Queue
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -24,10 +24,10 @@ def test_each_key_comes_out_once_and_none_before_a_higher_priority(seed):
         else:
             assert waiting.pop(popped) >= max(waiting.values(), default=0)
         assert len(queue) == len(waiting)
-        assert len(queue._news) + len(queue._backlog) <= 2 * 40 + 65
+        assert len(queue._fresh) + len(queue._backlog) <= 2 * 40 + 65
 
 
-def test_news_goes_first_in_order_and_the_backlog_never_starves():
+def test_fresh_goes_first_in_order_and_the_backlog_never_starves():
     queue, order = Queue(), []
     for key in ("old", "recent", "touched"):
         queue.add(key, backlog=True)

@@ -1,1 +1,1 @@
-"""Private: list-and-watch, stores, indexes and subscriptions."""
+"""Informers and their stores, and the subscriptions that turn a change into a wake-up."""

@@ -1,21 +1,22 @@
 """Files objects and list queries under the same values, so that an event meets only its own queries."""
 
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from setpoint._cache.causes import Change
 from setpoint._cache.functions import Function
-from setpoint._cache.topics import Change
 from setpoint._client.entry import Entry, Key
 from setpoint._model.resource import Resource
 from setpoint._model.selectors import Term
-
-if TYPE_CHECKING:
-    from setpoint._cache.lists import ListQuery
 
 Bucket = tuple[Hashable, ...]
 
 BROKEN = object()
 """The value of an object that cannot be indexed. Every query looks there too, so it is never missed (G9)."""
+
+
+class Query(Protocol):
+    def changed(self, change: Change, in_bucket: bool) -> None: ...
 
 
 class Plan(NamedTuple):
@@ -44,7 +45,7 @@ class Index:
     def __init__(
         self, plan: Plan, kind: type[Resource], function: Function | None, entries: Iterable[Entry]
     ) -> None:
-        self.queries: dict[Bucket, dict[ListQuery, None]] = {}
+        self.queries: dict[Bucket, dict[Query, None]] = {}
         self.broken: dict[Key, None] = {}
         self._plan, self._kind, self._function = plan, kind, function
         self._members: dict[Bucket, dict[Key, None]] = {}
@@ -65,7 +66,7 @@ class Index:
     def changed(self, change: Change) -> None:
         key = change.entry.key
         before = self._filed.get(key, ())
-        concerned: dict[ListQuery, bool] = {}
+        concerned: dict[Query, bool] = {}
         for inside, buckets in ((False, before), (True, self._file(key, change.new))):
             for bucket in buckets:
                 for query in self.queries.get(bucket, ()):

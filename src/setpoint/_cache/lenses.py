@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from setpoint._cache.topics import Subscription
 from setpoint._client.entry import Entry
 from setpoint._model.diff import same
 from setpoint._model.wire import parse
@@ -13,7 +14,9 @@ Path = tuple[str, ...]
 
 
 class Lens(msgspec.Struct, frozen=True, gc=False):
-    """The whole object. Every lens also sees it come, go, or be made again."""
+    """A predicate on two versions of an object. This one fires on every update, and all of them fire when
+    the object is created, deleted or replaced.
+    """
 
     def differs(self, old: Entry | None, new: Entry | None) -> bool:
         if old is None or new is None:
@@ -23,16 +26,16 @@ class Lens(msgspec.Struct, frozen=True, gc=False):
     def edited(self, old: Entry, new: Entry) -> bool:
         return True
 
-    def describe(self) -> str:
-        return "any change"
+    def describe(self, about: Subscription) -> Subscription:
+        return about
 
 
 class Existence(Lens, frozen=True):
     def edited(self, old: Entry, new: Entry) -> bool:
         return False
 
-    def describe(self) -> str:
-        return "whether it exists"
+    def describe(self, about: Subscription) -> Subscription:
+        return about._replace(aspect="existence")
 
 
 class Finalizer(Lens, frozen=True):
@@ -41,8 +44,8 @@ class Finalizer(Lens, frozen=True):
     def edited(self, old: Entry, new: Entry) -> bool:
         return (self.name in old.finalizers()) != (self.name in new.finalizers())
 
-    def describe(self) -> str:
-        return f"the finalizer {self.name}"
+    def describe(self, about: Subscription) -> Subscription:
+        return about._replace(aspect="finalizer", details=(self.name,))
 
 
 class Fields(Lens, frozen=True):
@@ -54,8 +57,9 @@ class Fields(Lens, frozen=True):
     def agree(self, one: Any, other: Any) -> bool:
         return all(same(_at(one, path), _at(other, path)) for path in self.paths)
 
-    def describe(self) -> str:
-        return ", ".join(".".join(path) for path in self.paths) or "whether it exists"
+    def describe(self, about: Subscription) -> Subscription:
+        fields = tuple(".".join(path) for path in self.paths)
+        return about._replace(aspect="fields" if fields else "existence", details=fields)
 
 
 WHOLE, EXISTENCE, STATUS = Lens(), Existence(), Fields((("status",),))

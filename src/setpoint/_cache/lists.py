@@ -2,20 +2,18 @@
 
 import copy
 import logging
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
+from setpoint._cache.causes import Change, Changed, GroupKind
 from setpoint._cache.functions import Function, can_be_shared, identity, pin
 from setpoint._cache.indexes import Index, Plan, plan_for
 from setpoint._cache.objects import UNKNOWN, name_of
-from setpoint._cache.topics import Cause, Change, Topic
+from setpoint._cache.topics import Subscription, Topic
 from setpoint._client.entry import Entry, Key
 from setpoint._model.diff import same
 from setpoint._model.resource import Resource
 from setpoint._model.selectors import LabelSelector, satisfies, terms_of
-
-if TYPE_CHECKING:
-    from setpoint._cache.store import Store
 
 _IDLE_QUERIES, _IDLE_INDEXES, _MANY_INDEXES = 32, 16, 100
 _ABSENT: Any = object()
@@ -35,8 +33,8 @@ class Question(NamedTuple):
 class Lists:
     """All the list queries on one store."""
 
-    def __init__(self, store: "Store") -> None:
-        self.store = store
+    def __init__(self, kind: GroupKind, entries: Mapping[Key, Entry]) -> None:
+        self.kind, self.entries = kind, entries
         self.indexes: dict[Plan, Index] = {}
         self.queries: dict[Question, ListQuery] = {}
         self._idle: dict[ListQuery, None] = {}  # with no readers; kept a while for `track=False`
@@ -59,10 +57,10 @@ class Lists:
             unused = [each for each, index in self.indexes.items() if not index.queries]
             for each in unused[:-_IDLE_INDEXES]:
                 del self.indexes[each]
-            self.indexes[plan] = Index(plan, kind, pin(function), self.store.entries.values())
+            self.indexes[plan] = Index(plan, kind, pin(function), self.entries.values())
         return self.indexes[plan]
 
-    def rest(self, query: "ListQuery") -> None:
+    def mark_idle(self, query: "ListQuery") -> None:
         self._idle.pop(query, None)
         self._idle[query] = None
         if len(self._idle) > _IDLE_QUERIES:
@@ -86,7 +84,7 @@ class ListQuery:
         self._values: dict[Key, Any] = {}
         self._sorted: tuple[Any, ...] | None = None
         self._shared = True
-        entries = lists.store.entries
+        entries = lists.entries
         # Members whose value is not known: not asked for yet, or it raised.
         self._unknown = dict.fromkeys(k for k in self._index.members(self._buckets) if self._fits(entries[k]))
         for bucket in self._buckets:
@@ -109,7 +107,7 @@ class ListQuery:
         failure: BaseException | None = None
         for key in sorted(self._unknown):
             try:
-                self._values[key] = self._evaluate(self.lists.store.entries[key])
+                self._values[key] = self._evaluate(self.lists.entries[key])
                 del self._unknown[key]
             except KeyboardInterrupt:
                 raise
@@ -172,7 +170,7 @@ class ListTopic(Topic):
     __slots__ = ("_keep", "_name", "_result", "query")
 
     def __init__(self, query: ListQuery, name: Hashable, keep: Function | None) -> None:
-        self._readers = None
+        self._subscribers = None
         self.query, self._name, self._keep = query, name, keep
         self._result: tuple[Any, ...] | None = None
 
@@ -185,7 +183,7 @@ class ListTopic(Topic):
         if self._shows(after) or self._shows(before):
             self._result = None
             seen = (None if before is _ABSENT else before, None if after is _ABSENT else after)
-            self.wake(Cause(change, self, seen if self.query.view else None))
+            self.wake(Changed(change, self, seen if self.query.view else None))
 
     def _shows(self, value: Any) -> bool:
         if value is _ABSENT:
@@ -200,15 +198,16 @@ class ListTopic(Topic):
     def close(self) -> None:
         del self.query.topics[self._name]
         if not self.query.topics:
-            self.query.lists.rest(self.query)
+            self.query.lists.mark_idle(self.query)
 
-    def describe(self) -> str:
+    def describe(self) -> Subscription:
         question, view = self.query.question, self.query.view
-        parts = [
-            f"every {question.kind.kind}",
-            question.namespace and f"in {question.namespace}",
-            question.labels and f"with {question.labels}",
-            question.indexer is not None and f"indexed under {question.value!r}",
-            view and f"(through {name_of(view)})",
-        ]
-        return " ".join(part for part in parts if isinstance(part, str))
+        return Subscription(
+            "list",
+            self.query.lists.kind,
+            question.namespace or "",
+            aspect="view" if view else "whole",
+            details=(name_of(view),) if view else (),
+            labels=str(question.labels or ""),
+            indexed_under=None if question.indexer is None else repr(question.value),
+        )

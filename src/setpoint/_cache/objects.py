@@ -1,18 +1,16 @@
 """Subscriptions to one object, present or not."""
 
 import copy
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
-from setpoint._cache.functions import Function, can_be_shared
+from setpoint._cache.causes import Change, Changed, GroupKind
+from setpoint._cache.functions import Function, can_be_shared, identity, pin
 from setpoint._cache.lenses import Lens
-from setpoint._cache.topics import Cause, Change, Topic
+from setpoint._cache.topics import Subscription, Topic
 from setpoint._client.entry import Entry, Key
 from setpoint._model.diff import same
-from setpoint._model.resource import Resource, path_of
-
-if TYPE_CHECKING:
-    from setpoint._cache.store import Store
+from setpoint._model.resource import Resource
 
 
 class _Unknown:
@@ -24,21 +22,64 @@ UNKNOWN: Any = _Unknown()
 """In place of a value that could not be had. The error is raised afresh for each reader."""
 
 
-class ObjectTopic(Topic):
-    __slots__ = ("key", "question", "store")
+class ObjectTopics:
+    """The topics on single objects of one store. An event costs only what its own object's topics cost."""
 
-    def __init__(self, store: "Store", key: Key, question: Hashable) -> None:
-        self._readers = None
-        self.store, self.key, self.question = store, key, question
+    def __init__(self, kind: GroupKind, entries: Mapping[Key, Entry]) -> None:
+        self.kind, self.entries = kind, entries
+        # Most objects have one topic, which is then held without a dict.
+        self.by_key: dict[Key, ObjectTopic | dict[Hashable, ObjectTopic]] = {}
+
+    def watch(self, key: Key, lens: Lens) -> "ObjectTopic":
+        return self._find(key, lens) or self._keep(LensTopic(self, key, lens))
+
+    def view(self, key: Key, kind: type[Resource], view: Function) -> "ViewTopic":
+        question = (kind, identity(view))
+        topic = self._find(key, question) or self._keep(ViewTopic(self, key, question, kind, pin(view)))
+        assert isinstance(topic, ViewTopic)
+        return topic
+
+    def on(self, key: Key) -> Iterable["ObjectTopic"]:
+        held = self.by_key.get(key)
+        return () if held is None else held.values() if isinstance(held, dict) else (held,)
+
+    def drop(self, topic: "ObjectTopic") -> None:
+        held = self.by_key[topic.key]
+        if isinstance(held, dict) and len(held) > 1:
+            del held[topic.question]
+        else:
+            del self.by_key[topic.key]
+
+    def _find(self, key: Key, question: Hashable) -> "ObjectTopic | None":
+        held = self.by_key.get(key)
+        if isinstance(held, dict):
+            return held.get(question)
+        return held if held is not None and held.question == question else None
+
+    def _keep(self, topic: "ObjectTopic") -> "ObjectTopic":
+        held = self.by_key.setdefault(topic.key, topic)
+        if isinstance(held, dict):
+            held[topic.question] = topic
+        elif held is not topic:
+            self.by_key[topic.key] = {held.question: held, topic.question: topic}
+        return topic
+
+
+class ObjectTopic(Topic):
+    __slots__ = ("_all", "key", "question")
+
+    def __init__(self, topics: ObjectTopics, key: Key, question: Hashable) -> None:
+        self._subscribers = None
+        self._all, self.key, self.question = topics, key, question
 
     def changed(self, change: Change) -> None:
         raise NotImplementedError
 
     def close(self) -> None:
-        self.store.drop(self)
+        self._all.drop(self)
 
-    def _name(self) -> str:
-        return f"{self.store.kind.kind} {path_of(*self.key)}"
+    def describe(self) -> Subscription:
+        return Subscription("object", self._all.kind, *self.key, exists=self.key in self._all.entries)
 
 
 class LensTopic(ObjectTopic):
@@ -49,11 +90,10 @@ class LensTopic(ObjectTopic):
 
     def changed(self, change: Change) -> None:
         if self.question.differs(change.old, change.new):
-            self.wake(Cause(change, self))
+            self.wake(Changed(change, self))
 
-    def describe(self) -> str:
-        what = self.question.describe() if self.key in self.store.entries else "does not exist"
-        return f"{self._name()} ({what})"
+    def describe(self) -> Subscription:
+        return self.question.describe(super().describe())
 
 
 class ViewTopic(ObjectTopic):
@@ -62,15 +102,15 @@ class ViewTopic(ObjectTopic):
     __slots__ = ("_kind", "_shared", "_value", "_view")
 
     def __init__(
-        self, store: "Store", key: Key, question: Hashable, kind: type[Resource], view: Function
+        self, topics: ObjectTopics, key: Key, question: Hashable, kind: type[Resource], view: Function
     ) -> None:
-        super().__init__(store, key, question)
+        super().__init__(topics, key, question)
         self._kind, self._view = kind, view
         self._value, self._shared = UNKNOWN, True
 
     def read(self) -> Any:
         if self._value is UNKNOWN:
-            self._evaluate(self.store.entries.get(self.key))
+            self._evaluate(self._all.entries.get(self.key))
         return self._value if self._shared else copy.deepcopy(self._value)
 
     def _evaluate(self, entry: Entry | None) -> None:
@@ -85,15 +125,13 @@ class ViewTopic(ObjectTopic):
                 return
         except KeyboardInterrupt:
             raise
-        except BaseException:  # Pending too: it is for the reader to meet, not for the watch
+        except BaseException:  # Pending too: the reader gets it when it reads again
             self._value = UNKNOWN
-        self.wake(Cause(change, self, (before, self._value)))
+        self.wake(Changed(change, self, (before, self._value)))
 
-    def describe(self) -> str:
-        what = f"through {name_of(self._view)}" if self.key in self.store.entries else "does not exist"
-        return f"{self._name()} ({what})"
+    def describe(self) -> Subscription:
+        return super().describe()._replace(aspect="view", details=(name_of(self._view),))
 
 
 def name_of(function: Function) -> str:
-    name = getattr(getattr(function, "func", function), "__name__", "<lambda>")
-    return "a view" if name == "<lambda>" else name
+    return getattr(getattr(function, "func", function), "__name__", "<lambda>")

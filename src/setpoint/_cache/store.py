@@ -1,18 +1,18 @@
-"""The objects of one kind and scope. It only ever moves forwards, whichever way news arrives (G6)."""
+"""The cached objects of one kind and selection.
 
-from collections.abc import Callable, Hashable, Iterable
+Unlike client-go's store, it also takes in the answers to our own writes, which may be ahead of the watch or
+behind it. That is what lets a pass read what it has just written (G6).
+"""
+
+from collections.abc import Callable, Iterable
 
 import msgspec
 
-from setpoint._cache.functions import Function, identity, pin
-from setpoint._cache.lenses import Lens
+from setpoint._cache.causes import Change, GroupKind
 from setpoint._cache.lists import Lists
-from setpoint._cache.objects import LensTopic, ObjectTopic, ViewTopic
-from setpoint._cache.topics import Change
+from setpoint._cache.objects import ObjectTopics
 from setpoint._client.entry import Entry, Key
 from setpoint._client.listing import Selection, Snapshot
-from setpoint._client.watcher import Events
-from setpoint._model.resource import Resource
 from setpoint._model.selectors import satisfies, terms_of
 
 
@@ -25,15 +25,24 @@ class Tombstone(msgspec.Struct, gc=False):
 
 
 class Store:
-    def __init__(self, selection: Selection) -> None:
+    """Holds the newest known version of each object, and tells subscribers of each change.
+
+    Invariants:
+    - An entry is replaced only by a higher resource version, unless the server itself has gone back.
+    - An object known to be deleted stays out: its tombstone is kept until the watch has passed it.
+    - Listeners, topics and indexes hear of a change before the call that made it returns.
+    """
+
+    def __init__(self, selection: Selection, group_kind: GroupKind | None = None) -> None:
         self.selection = selection
         self.kind = selection.kind
+        self.group_kind = group_kind or GroupKind.of(self.kind)
         self.entries: dict[Key, Entry] = {}
         self.tombstones: dict[Key, Tombstone] = {}
-        self.position = -1  # how far the watch has come
+        self.resource_version = -1  # how far the watch has come
         self.listeners: list[Callable[[Change], None]] = []
-        self.topics: dict[Key, ObjectTopic | dict[Hashable, ObjectTopic]] = {}
-        self.lists = Lists(self)
+        self.topics = ObjectTopics(self.group_kind, self.entries)
+        self.lists = Lists(self.group_kind, self.entries)
         self.is_read = False  # by `get` or `list`; if not, decoded models are not worth their memory
         self.terms = terms_of(selection.labels) if selection.labels else ()
 
@@ -44,48 +53,12 @@ class Store:
     def selects(self, entry: Entry) -> bool:
         return not self.terms or satisfies(entry.labels(), self.terms)
 
-    # Subscriptions.
+    # From the watch.
 
-    def watch(self, key: Key, lens: Lens) -> ObjectTopic:
-        return self._find(key, lens) or self._keep(LensTopic(self, key, lens))
-
-    def view(self, key: Key, kind: type[Resource], view: Function) -> ViewTopic:
-        question = (kind, identity(view))
-        topic = self._find(key, question) or self._keep(ViewTopic(self, key, question, kind, pin(view)))
-        assert isinstance(topic, ViewTopic)
-        return topic
-
-    def topics_on(self, key: Key) -> Iterable[ObjectTopic]:
-        held = self.topics.get(key)
-        return () if held is None else held.values() if isinstance(held, dict) else (held,)
-
-    def drop(self, topic: ObjectTopic) -> None:
-        held = self.topics[topic.key]
-        if isinstance(held, dict) and len(held) > 1:
-            del held[topic.question]
-        else:
-            del self.topics[topic.key]
-
-    def _find(self, key: Key, question: Hashable) -> ObjectTopic | None:
-        held = self.topics.get(key)
-        if isinstance(held, dict):
-            return held.get(question)
-        return held if held is not None and held.question == question else None
-
-    def _keep(self, topic: ObjectTopic) -> ObjectTopic:
-        held = self.topics.setdefault(topic.key, topic)
-        if isinstance(held, dict):
-            held[topic.question] = topic
-        elif held is not topic:
-            self.topics[topic.key] = {held.question: held, topic.question: topic}
-        return topic
-
-    # News from the watch.
-
-    def observe(self, events: Events) -> None:
+    def observe(self, events: Iterable[tuple[str, Entry]]) -> None:
         entries, tombstones = self.entries, self.tombstones
         for what, entry in events:
-            self.position = version = entry.version
+            self.resource_version = version = entry.version
             if what == "BOOKMARK":
                 continue
             if tombstones and (tombstone := tombstones.get(entry.key)):
@@ -108,8 +81,8 @@ class Store:
         """Takes in a new list, which says nothing of deletions, and may be older than our own writes."""
         listed = {entry.key: entry for entry in snapshot.entries}
         # A server restored from a backup starts again from lower versions.
-        rewound = type(snapshot.version) is not int or snapshot.version < self.position
-        self.position = snapshot.version
+        rewound = type(snapshot.version) is not int or snapshot.version < self.resource_version
+        self.resource_version = snapshot.version
         if rewound:
             self.tombstones.clear()
         for key, tombstone in self.tombstones.items():
@@ -128,16 +101,18 @@ class Store:
 
     def _clear_tombstones(self) -> None:
         passed = [
-            k for k, each in self.tombstones.items() if not each.awaited and each.version <= self.position
+            k
+            for k, each in self.tombstones.items()
+            if not each.awaited and each.version <= self.resource_version
         ]
         for key in passed:
             del self.tombstones[key]
 
-    # News from answers, which may be ahead of the watch or behind it.
+    # From the answers to requests.
 
     def record(self, entry: Entry) -> None:
         held, tombstone = self.entries.get(entry.key), self.tombstones.get(entry.key)
-        if entry.version <= self.position or (held is not None and entry.version <= held.version):
+        if entry.version <= self.resource_version or (held is not None and entry.version <= held.version):
             return
         if tombstone is not None and (entry.uid == tombstone.uid or entry.version <= tombstone.version):
             return
@@ -148,13 +123,13 @@ class Store:
             if held is not None:
                 self._change(held, None, entry.version)
 
-    def bury(self, entry: Entry) -> None:
+    def record_deletion(self, entry: Entry) -> None:
         """Takes note that the object, last seen as `entry`, is gone."""
         held, tombstone = self.entries.get(entry.key), self.tombstones.get(entry.key)
         if held is not None and held.uid != entry.uid and held.version > entry.version:
             return  # its successor is here already
         if held is None and (
-            entry.version <= self.position or (tombstone and tombstone.version >= entry.version)
+            entry.version <= self.resource_version or (tombstone and tombstone.version >= entry.version)
         ):
             return
         awaited = held is not None and held.uid == entry.uid
@@ -163,17 +138,17 @@ class Store:
             self._change(held, None, entry.version)
 
     def _change(self, old: Entry | None, new: Entry | None, version: int) -> None:
-        change = Change(self, old, new, version)
+        change = Change(self.group_kind, old, new, version)
         key = (old or change.entry).key
         if new is None:
             del self.entries[key]
         else:
-            new.key = key  # one copy of the name is enough
+            new.key = key  # the versions share one tuple
             self.entries[key] = new
         for listener in self.listeners:
             listener(change)
-        if key in self.topics:
-            for topic in self.topics_on(key):
+        if key in self.topics.by_key:
+            for topic in self.topics.on(key):
                 topic.changed(change)
         for index in self.lists.indexes.values():
             index.changed(change)

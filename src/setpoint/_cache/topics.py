@@ -1,84 +1,71 @@
-"""What a reader can subscribe to, and the record of why it was woken."""
+"""What a read subscribes to. A topic may stand for a store's objects, or for anything else that changes."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-import msgspec
-
-from setpoint._client.entry import Entry
-
-if TYPE_CHECKING:
-    from setpoint._cache.store import Store
+from setpoint._cache.causes import Cause, GroupKind
 
 
-class Change(msgspec.Struct, eq=False):
-    """One object of a store came, changed or went."""
+class Subscription(NamedTuple):
+    """What a topic is about, as data: for `why`, and for a picture of who depends on what."""
 
-    store: "Store"
-    old: Entry | None
-    new: Entry | None
-    version: int
-
-    @property
-    def entry(self) -> Entry:
-        return self.new or self.old  # type: ignore[return-value]
-
-
-class Cause(msgspec.Struct, eq=False):
-    """A change that mattered. It is shared by all the readers that it woke, and explained only if asked."""
-
-    change: Change
-    topic: "Topic | None" = None  # None for the key's own object
-    seen: tuple[Any, Any] | None = None  # a view's value before and after
+    type: Literal["object", "list", "key"]
+    kind: GroupKind | None = None
+    namespace: str = ""
+    name: str = ""
+    exists: bool = True
+    aspect: Literal["whole", "existence", "finalizer", "fields", "applied", "view"] = "whole"
+    details: tuple[str, ...] = ()  # the finalizer, the fields, or the view's name
+    labels: str = ""
+    indexed_under: str | None = None  # the value that a list looks up
 
 
-class Reader(Protocol):
-    def wake(self, cause: Cause | str) -> None: ...
+class Subscriber(Protocol):
+    def wake(self, cause: Cause) -> None: ...
 
 
 class Topic:
-    """One question to the cache, stored once however many keys ask it."""
+    """One question, stored once however many subscribers ask it.
 
-    __slots__ = ("_readers",)
+    It wakes them all when its answer changes. It is closed when the last one leaves, and is not used again.
+    """
+
+    __slots__ = ("_subscribers",)
 
     def __init__(self) -> None:
-        # Most topics have one reader, and a dict for each would outweigh the topic.
-        self._readers: Reader | dict[Reader, None] | None = None
+        # Most topics have one subscriber, and a dict for each would outweigh the topic.
+        self._subscribers: Subscriber | dict[Subscriber, None] | None = None
 
-    def readers(self) -> Iterable[Reader]:
-        held = self._readers
+    def subscribers(self) -> Iterable[Subscriber]:
+        held = self._subscribers
         return () if held is None else held if isinstance(held, dict) else (held,)
 
-    def audience(self) -> int:
-        held = self._readers
-        return 0 if held is None else len(held) if isinstance(held, dict) else 1
-
-    def add(self, reader: Reader) -> None:
-        held = self._readers
+    def add(self, subscriber: Subscriber) -> None:
+        held = self._subscribers
         if held is None:
-            self._readers = reader
+            self._subscribers = subscriber
         elif isinstance(held, dict):
-            held[reader] = None
-        elif held is not reader:
-            self._readers = {held: None, reader: None}
+            held[subscriber] = None
+        elif held is not subscriber:
+            self._subscribers = {held: None, subscriber: None}
 
-    def remove(self, reader: Reader) -> None:
-        held = self._readers
+    def remove(self, subscriber: Subscriber) -> None:
+        held = self._subscribers
         if isinstance(held, dict):
-            held.pop(reader, None)
+            held.pop(subscriber, None)
             if held:
                 return
-        elif held is not reader:
+        elif held is not subscriber:
             return
-        self._readers = None
+        self._subscribers = None
         self.close()
 
-    def wake(self, cause: Cause | str) -> None:
-        for reader in self.readers():
-            reader.wake(cause)
+    def wake(self, cause: Cause) -> None:
+        for subscriber in self.subscribers():
+            subscriber.wake(cause)
 
     def close(self) -> None:
-        """The last reader has left."""
+        """The last subscriber has left."""
 
-    def describe(self) -> str:
+    def describe(self) -> Subscription:
         raise NotImplementedError

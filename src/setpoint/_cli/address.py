@@ -1,13 +1,13 @@
-"""HOST:PORT, as `--http` takes it."""
+"""HOST:PORT as the type of a flag."""
 
 import argparse
 
+from setpoint._model.errors import UsageError
+from setpoint._spec.options import HostPort, host_port
 
-def address(text: str) -> tuple[str, int]:
-    host, colon, port = text.removeprefix("http://").rstrip("/").rpartition(":")
-    bare_ipv6 = ":" in host and not host.startswith("[")
-    if not (colon and port.isascii() and port.isdigit() and int(port) < 65536) or bare_ipv6:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not HOST:PORT, as in 127.0.0.1:8080, [::1]:8080 or :8080"
-        )
-    return host.strip("[]"), int(port)
+
+def address(text: str) -> HostPort:
+    try:
+        return host_port(text)
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

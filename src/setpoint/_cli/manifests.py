@@ -8,9 +8,9 @@ from pathlib import Path
 
 from setpoint._cli import target
 from setpoint._codegen.deployment import manifests_for
-from setpoint._codegen.rights import is_ours
+from setpoint._codegen.rbac import is_ours
+from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
-from setpoint._runtime.operator import Operator
 from setpoint._yaml.writing import to_yaml
 
 
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> int:
         "--skip-namespaces", action="store_true", help="print no Namespace: something else manages them"
     )
     operator, options, flags = target.parse(parser, arguments)
-    if not operator._declarations:
+    if not operator._spec.controllers:
         raise UsageError(f"{options.target} has no controller; import the module that defines them")
     namespace = options.deploy_namespace or operator.name.replace(".", "-")[:56].rstrip("-") + "-system"
     inside = _in_image(options.target)
@@ -72,7 +72,7 @@ def _in_image(name: str) -> str:
 
 def _notes(operator: Operator) -> Iterator[str]:
     """What is left out on purpose, and how to have it."""
-    declarations = operator._declarations
+    declarations = operator._spec.controllers
     own = {each.own._selection.kind for each in declarations if each.own}
     written = {scope._selection.kind for each in declarations for scope in each.writes}
     read = {scope._selection.kind for each in declarations for scope in each.reads}

@@ -7,20 +7,19 @@ import logging
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import uvloop
 
-from setpoint._cli import log_formats, target
+from setpoint._cli import target
 from setpoint._cli.address import address
 from setpoint._cli.stopping import Stopper, exit_now
-from setpoint._client.client import Client
-from setpoint._model.errors import SetpointError
-from setpoint._runtime.leader import Elector
-from setpoint._runtime.operator import Operator
-from setpoint._runtime.runtime import Runtime
-from setpoint._runtime.watchdog import Watchdog
+from setpoint._manager.logs import configure_logging
+from setpoint._manager.manager import Hooks, connect_and_run
+from setpoint._manager.operator import Operator
+from setpoint._model.errors import SetpointError, UsageError
+from setpoint._spec.options import Options, RunOptions, options_from
 
 log = logging.getLogger("setpoint")
 
@@ -30,13 +29,16 @@ def _parser() -> argparse.ArgumentParser:
         prog="setpoint run", description="Run an operator until SIGTERM or Ctrl-C."
     )
     add = parser.add_argument
+    switch: dict[str, Any] = {"action": "store_true", "default": None}
+    listener: dict[str, Any] = {"metavar": "HOST:PORT", "type": lambda text: str(address(text))}
     add("--kubeconfig", metavar="FILE", help="default: as kubectl finds it, or the pod's own")
     add("--context", metavar="NAME", help="the kubeconfig's context")
-    add("--leader-elect", action="store_true", help="run passes only while holding the operator's Lease")
+    add("--leader-elect", **switch, help="run passes only while holding the operator's Lease")
+    add("--lease-name", metavar="NAME", help="default: the operator's name")
     add("--lease-namespace", metavar="NAME", help="default: the pod's namespace, or the context's")
-    add("--http", metavar="HOST:PORT", type=address, help="serve /healthz, /readyz, /metrics and the journal")
+    add("--http", **listener, help="serve the probes, /metrics and the journal")
     add("--log-format", choices=("text", "json"), help="default: text")
-    add("-v", "--verbose", action="store_true", help="log the cause of each pass")
+    add("-v", "--verbose", **switch, help="log the cause of each pass")
     return parser
 
 
@@ -44,13 +46,16 @@ def main(arguments: Sequence[str]) -> int:
     parser = _parser()
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # there is nothing to finish yet
     try:
-        operator, options, _ = target.parse(parser, arguments)
-        if options.lease_namespace and not options.leader_elect:
-            parser.error("--lease-namespace has no effect without --leader-elect; add that")
+        operator, flags, _ = target.parse(parser, arguments)
+        given = {name: value for name, value in vars(flags).items() if name in RunOptions.__annotations__}
+        try:
+            options = options_from(operator._spec.defaults, given, as_flags=True)
+        except UsageError as error:
+            parser.error(str(error))
     except BaseException:
         signal.signal(signal.SIGTERM, before)
         raise
-    log_formats.configure(options.log_format, options.verbose)
+    configure_logging(options.log_format, options.verbose)
     # The cache is large and has few cycles, so the collector's usual pace would mostly find nothing.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
@@ -69,9 +74,10 @@ def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> 
         loop.default_exception_handler(context)
 
 
-async def _supervise(operator: Operator, options: argparse.Namespace, stopper: Stopper) -> None:
+async def _supervise(operator: Operator, options: Options, stopper: Stopper) -> None:
     asyncio.get_running_loop().set_exception_handler(_on_loop_error)
-    running = asyncio.create_task(_run(operator, options))
+    hooks = Hooks(on_lease_lapsed=partial(exit_now, 1))
+    running = asyncio.create_task(connect_and_run(operator._spec, options, hooks))
 
     def stop() -> None:
         if running.cancel():
@@ -89,21 +95,3 @@ async def _supervise(operator: Operator, options: argparse.Namespace, stopper: S
         else:
             print(f"setpoint: {error}", file=sys.stderr, flush=True)
         stopper.fail()
-
-
-async def _run(operator: Operator, options: argparse.Namespace) -> None:
-    async with Client(kubeconfig=options.kubeconfig, context=options.context) as client:
-        namespace = options.lease_namespace or client._namespace
-        elector = Elector(client._api, operator.name, namespace) if options.leader_elect else None
-        runtime = Runtime(operator.name, operator._declarations, client._api, elector)
-
-        def while_blocked() -> None:
-            if elector is not None and elector.lapsed:
-                exit_now(1, f"lost the Lease {namespace}/{operator.name}: the event loop is still blocked")
-
-        with Watchdog(runtime, while_blocked) as watchdog, ExitStack() as stack:
-            if options.http:
-                from setpoint._runtime.http import serving  # slow to import
-
-                stack.enter_context(serving(runtime, watchdog, *options.http))
-            await runtime.run()

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from setpoint._cli.flags import add_flags, flags_for, values_from
+from setpoint._manager.operator import Operator
 from setpoint._model.errors import SetpointError, UsageError
-from setpoint._runtime.operator import Operator
 
 BUNDLED = {
     "scheduler": "setpoint.operators.karmada.controller:operator",

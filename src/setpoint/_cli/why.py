@@ -109,6 +109,8 @@ def _duration(seconds: float) -> str:
 
 def _pass(record: Report) -> Iterator[str]:
     outcome = record["outcome"] + (f": {record['reason']}" if record["reason"] else "")
+    if record.get("repeats", 1) > 1:
+        outcome += f" (the last of {record['repeats']} like it)"
     yield ""
     yield f"  {record['started']}  {_duration(record['seconds'])}  {outcome}"
     for cause in record["causes"]:

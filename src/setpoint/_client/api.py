@@ -11,6 +11,7 @@ from setpoint._client.endpoint import Endpoint
 from setpoint._client.entry import Entry, Key, entry_from
 from setpoint._client.environment import Environment
 from setpoint._client.errors import ApiError, NoSuchKind, NotFound, Unreachable, error_from
+from setpoint._client.limiter import TokenBucket
 from setpoint._client.transport import MAX_RETRY_AFTER, Fence, Transport
 from setpoint._model.errors import DefinitionError
 from setpoint._model.resource import Resource, require_kind
@@ -40,41 +41,65 @@ class _Discovery(msgspec.Struct):
     resources: list[_Served] | None = None
 
 
+class _Share:
+    """Bounds the requests under way. The first few are only counted, which costs less than a semaphore."""
+
+    def __init__(self) -> None:
+        self.spare = _MAX_IN_FLIGHT // 4
+        self.slots = asyncio.Semaphore(_MAX_IN_FLIGHT - self.spare)
+
+
 class Api:
+    """One API server, spoken to in raw JSON.
+
+    A read is repeated if its connection breaks; a write never is, since it may have been stored. Any request
+    is repeated when the server asks for that with Retry-After. A write passes its fence just before each
+    try leaves. Branches share the transport, what was discovered, and the count of requests.
+    """
+
     def __init__(self, transport: Transport, environment: Environment | None = None) -> None:
         self.transport = transport
         self.environment = environment or Environment()
         self.requests: Counter[tuple[str, int]] = Counter()  # by method and status; 0 for no answer
         self._fence: Fence | None = None
-        self._share_out()
+        self._share = _Share()
+        self._limiter: TokenBucket | None = None
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
         self._discovering: dict[str, asyncio.Lock] = {}
         self._warned: set[str] = set()
 
-    def branch(self, fence: Fence | None = None) -> "Api":
-        """The same server, but with its own share of connections, and `fence` before every write."""
-        other = copy.copy(self)
-        other._fence = fence
-        other._share_out()
+    def branch(self, fence: Fence | None = None, limiter: TokenBucket | None = None) -> "Api":
+        """The same server, but with a share of connections of its own, and `fence` before every write."""
+        other = self.fenced(fence)
+        other._share, other._limiter = _Share(), limiter
         return other
 
-    def _share_out(self) -> None:
-        self._spare = _MAX_IN_FLIGHT // 4
-        self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT - self._spare)
+    def fenced(self, fence: Fence | None) -> "Api":
+        """The same share of connections, with another fence."""
+        other = copy.copy(self)
+        other._fence = fence
+        return other
 
     async def send(
-        self, method: str, path: str, body: bytes = b"", content_type: str = JSON, timeout: float = 35.0
+        self,
+        method: str,
+        path: str,
+        body: bytes = b"",
+        content_type: str = JSON,
+        timeout: float = 35.0,
+        fence: Fence | None = None,
     ) -> bytes:
         """The body of a successful answer. Raises `ApiError` or `Unreachable`."""
-        fence = None if method == "GET" else self._fence
-        attempt = 0
+        fence = None if method == "GET" else fence or self._fence
+        attempt, share = 0, self._share
         while True:
             attempt += 1
-            # The semaphore is dear, and few operators ever have so many requests under way.
-            if queued := not self._spare:
-                await self._slots.acquire()
+            if self._limiter is not None and (wait := self._limiter.reserve()):
+                await asyncio.sleep(wait)
+            if queued := not share.spare:
+                await share.slots.acquire()
             else:
-                self._spare -= 1
+                share.spare -= 1
             try:
                 response = await self.transport.request(method, path, body, content_type, timeout, fence)
             except Unreachable as error:
@@ -84,9 +109,9 @@ class Api:
                 raise
             finally:
                 if queued:
-                    self._slots.release()
+                    share.slots.release()
                 else:
-                    self._spare += 1
+                    share.spare += 1
             status = response.status
             self.requests[method, status] += 1
             for warning in response.warnings:

@@ -1,5 +1,6 @@
 """Client: typed requests straight to the API server."""
 
+import dataclasses
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
@@ -8,13 +9,14 @@ from urllib.parse import quote
 
 from setpoint._client import bodies
 from setpoint._client.api import APPLY, JSON, MERGE, Api
+from setpoint._client.config import Config
 from setpoint._client.endpoint import check_namespace, checked_key
 from setpoint._client.entry import Entry, Key, entry_from, key_of
 from setpoint._client.errors import ApiError, Conflict, NotFound
 from setpoint._client.kubeconfig import load_config
 from setpoint._client.listing import Selection, Snapshot, take_snapshot
 from setpoint._client.transport import HttpTransport
-from setpoint._client.watcher import follow
+from setpoint._client.watcher import Connected, Failed, Listed, list_and_watch
 from setpoint._model.resource import Resource, describe, require_kind
 from setpoint._model.selectors import Labels, as_selector
 from setpoint._model.wire import decoder_for, encode
@@ -37,7 +39,20 @@ class Client:
     def __init__(
         self, *, kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None
     ) -> None:
-        config = load_config(kubeconfig, context)
+        self._open(load_config(kubeconfig, context))
+
+    @classmethod
+    def _connect(
+        cls, kubeconfig: str | os.PathLike[str] | None, context: str | None, server: str | None
+    ) -> Self:
+        """`server` takes the place of the configured one."""
+        client, config = cls.__new__(cls), load_config(kubeconfig, context)
+        if server is not None:
+            config = dataclasses.replace(config, server=server if "://" in server else f"https://{server}")
+        client._open(config)
+        return client
+
+    def _open(self, config: Config) -> None:
         self._api = Api(HttpTransport(config))
         self._namespace = config.namespace
         self._permit: Callable[[type[Resource], bool], None] = _any_kind
@@ -78,15 +93,16 @@ class Client:
         It resumes after a break; what happened meanwhile may come as one change per object.
         """
         known: dict[Key, Entry] | None = None
-        async with aclosing(follow(self._api, self._selection(kind, namespace, labels))) as steps:
+        async with aclosing(list_and_watch(self._api, self._selection(kind, namespace, labels))) as steps:
             async for step in steps:
-                if isinstance(step, Exception):
-                    code = step.code if isinstance(step, ApiError) else 0
+                if isinstance(step, Failed):
+                    code = step.error.code if isinstance(step.error, ApiError) else 0
                     if code in (400, 401, 403, 404, 405) or (known is None and not code):
-                        raise step
+                        raise step.error
+                if isinstance(step, (Failed, Connected)):
                     continue
                 known = known or {}
-                events: Any = _differences(known, step) if isinstance(step, Snapshot) else step
+                events: Any = _differences(known, step.snapshot) if isinstance(step, Listed) else step.events
                 for what, entry in events:
                     if what == "DELETED":
                         known.pop(entry.key, None)

@@ -92,8 +92,8 @@ class Entry(msgspec.Struct, gc=False, eq=False):
     def finalizers(self) -> tuple[str, ...]:
         return _decode_details(self.raw).metadata.finalizers or ()
 
-    def is_last_word(self) -> bool:
-        """Whether this is the answer to the write that let a deletion finish."""
+    def ends_deletion(self) -> bool:
+        """Whether nothing holds up its deletion any more. The server removes it as it stores this."""
         if not self.deleting:
             return False
         details = _decode_details(self.raw).metadata

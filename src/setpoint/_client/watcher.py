@@ -1,8 +1,12 @@
-"""List, then watch, for ever: resumes when a watch ends, and lists again when it cannot."""
+"""List, then watch, for ever: client-go's reflector, as a stream of named steps.
+
+It resumes a watch that ends, and lists again when it cannot. It keeps no objects; an informer does that.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,8 +20,35 @@ WATCH_SECONDS = (25, 35)
 GRACE_SECONDS = 5.0
 _FIRST_DELAY, _LONGEST_DELAY, _CRD_POLL = 0.2, 10.0, 1.0
 
-Events = list[tuple[str, Entry]]
-"""ADDED, MODIFIED, DELETED or BOOKMARK, with the object. An empty batch says that the watch is up."""
+
+class WatchEvent(NamedTuple):
+    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
+    entry: Entry
+
+
+class Listed(NamedTuple):
+    """A complete list. It replaces all that was known, and says nothing of what was deleted meanwhile."""
+
+    snapshot: Snapshot
+
+
+class Connected(NamedTuple):
+    """The server has accepted a watch. Two in a row mean that the first one ended cleanly."""
+
+
+class Received(NamedTuple):
+    """One or more events, in the server's order."""
+
+    events: list[WatchEvent]
+
+
+class Failed(NamedTuple):
+    """A list or watch failed. The watcher tries again after a back-off."""
+
+    error: Exception
+
+
+Step = Listed | Connected | Received | Failed
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -34,7 +65,7 @@ def _must_list_again(error: Exception) -> bool:
     return not isinstance(error, Unreachable)  # resuming would meet the same bad line
 
 
-async def follow(api: Api, selection: Selection) -> AsyncGenerator[Snapshot | Events | Exception, None]:
+async def list_and_watch(api: Api, selection: Selection) -> AsyncGenerator[Step, None]:
     """Yields what happens, failures included. After a failure it waits and carries on."""
     random, clock = api.environment.random, api.environment.monotonic
     version: int | None = None  # None: must list. Otherwise: may watch from here.
@@ -45,14 +76,14 @@ async def follow(api: Api, selection: Selection) -> AsyncGenerator[Snapshot | Ev
             if version is None:
                 snapshot = await take_snapshot(api, selection)
                 version = snapshot.version
-                yield snapshot
+                yield Listed(snapshot)
                 del snapshot  # or every first version would stay in memory
                 began = clock()
             async with aclosing(_watch(api, selection, version)) as batches:
                 async for events in batches:
-                    if events and events[-1][1].version != version:
-                        version, progressed = events[-1][1].version, True
-                    yield events
+                    if events and events[-1].entry.version != version:
+                        version, progressed = events[-1].entry.version, True
+                    yield Received(events) if events else Connected()
             if not progressed and clock() - began < 1:
                 raise Unreachable("the watch ended as soon as it began", sent=True)
         except (ApiError, Unreachable, LineTooLong, msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -62,14 +93,15 @@ async def follow(api: Api, selection: Selection) -> AsyncGenerator[Snapshot | Ev
             if code == 404:
                 api.forget(selection.kind)
             if isinstance(error, ValueError):
-                yield Unreachable(f"{api.transport.where} sent something unreadable: {error}", sent=True)
+                why = f"{api.transport.where} sent something unreadable: {error}"
+                yield Failed(Unreachable(why, sent=True))
             else:
-                yield error
+                yield Failed(error)
             if isinstance(error, NoSuchKind):
                 await asyncio.sleep(_CRD_POLL)
                 continue
             if version is not None and not progressed and clock() - began < WATCH_SECONDS[0]:
-                began = clock()  # slow to fail is still failing
+                began = clock()  # a watch that was slow to fail must not reset the back-off
         if progressed or clock() - began >= 1:
             delay = 0.0
         if not progressed:
@@ -77,7 +109,8 @@ async def follow(api: Api, selection: Selection) -> AsyncGenerator[Snapshot | Ev
             delay = min(max(delay * 2, _FIRST_DELAY), _LONGEST_DELAY)
 
 
-async def _watch(api: Api, selection: Selection, version: int) -> AsyncGenerator[Events, None]:
+async def _watch(api: Api, selection: Selection, version: int) -> AsyncGenerator[list[WatchEvent], None]:
+    """The events of one watch in batches. The first batch is empty, and says that it is open."""
     seconds = api.environment.random.randint(*WATCH_SECONDS)
     path = await selection.path(
         api, watch="true", resourceVersion=version, allowWatchBookmarks="true", timeoutSeconds=seconds
@@ -87,14 +120,14 @@ async def _watch(api: Api, selection: Selection, version: int) -> AsyncGenerator
             async for lines in batches:
                 if not lines:
                     api.requests["GET", 200] += 1
-                events: Events = []
+                events: list[WatchEvent] = []
                 for line in filter(None, lines):
                     event = _decode_event(line)
                     if event.type == "ERROR":
                         if events:
                             yield events
                         raise error_from(500, bytes(event.object))
-                    events.append((event.type, entry_from(bytes(event.object))))
+                    events.append(WatchEvent(event.type, entry_from(bytes(event.object))))
                 yield events
     except (ApiError, Unreachable) as error:
         api.requests["GET", error.code if isinstance(error, ApiError) else 0] += 1

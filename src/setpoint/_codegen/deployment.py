@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from setpoint._codegen.rights import is_ours, rules_for
+from setpoint._codegen.rbac import is_ours, rules_for
+from setpoint._manager.operator import Operator
 from setpoint._model.errors import DefinitionError
 from setpoint._model.schema import crd_for
-from setpoint._runtime.operator import Operator
 
 Object = dict[str, Any]
 
@@ -30,8 +30,8 @@ def manifests_for(operator: Operator, image: str, namespace: str, target: Sequen
 
 def _crds(operator: Operator) -> list[Object]:
     found: dict[str, tuple[type, Object]] = {}
-    for declaration in operator._declarations:
-        if declaration.own and is_ours(kind := declaration.own._selection.kind):
+    for spec in operator._spec.controllers:
+        if spec.own and is_ours(kind := spec.own._selection.kind):
             crd = crd_for(kind)
             first, other = found.setdefault(crd["metadata"]["name"], (kind, crd))
             if other != crd:

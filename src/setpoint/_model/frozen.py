@@ -1,6 +1,7 @@
 """Immutable JSON: what lets every reader share one object without copying it (G5)."""
 
 from collections.abc import Mapping
+from functools import singledispatch
 from typing import Any, NoReturn
 
 import msgspec
@@ -32,6 +33,12 @@ EMPTY = FrozenDict()
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
+@singledispatch
+def wire_form(value: object) -> Any:
+    """A struct as JSON. Models are built on this module, so the package registers their form from above."""
+    return msgspec.to_builtins(value)
+
+
 def freeze(value: Any) -> Any:
     """Free-form JSON with its dicts frozen and its lists turned to tuples, all the way down."""
     kind = type(value)
@@ -44,7 +51,5 @@ def freeze(value: Any) -> Any:
     if isinstance(value, (set, frozenset)):
         return tuple(sorted(freeze(item) for item in value))
     if isinstance(value, msgspec.Struct):
-        from setpoint._model.wire import to_json  # which needs the models that need this module
-
-        return freeze(to_json(value))
+        return freeze(wire_form(value))
     return value

@@ -7,10 +7,11 @@ from contextlib import asynccontextmanager, suppress
 from setpoint._client.client import Client
 from setpoint._client.errors import ApiError, Unreachable
 from setpoint._client.listing import take_snapshot
+from setpoint._controller.controller import Controller
+from setpoint._manager.manager import Hooks, Manager
+from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
-from setpoint._runtime.controller import Controller
-from setpoint._runtime.operator import Operator
-from setpoint._runtime.runtime import Runtime
+from setpoint._spec.options import Options
 
 _current: list["Running"] = []
 
@@ -19,8 +20,8 @@ class Running:
     """What `running` gives: a way to wait for the operator, and to count its work."""
 
     def __init__(self, operator: Operator, client: Client) -> None:
-        self._runtime = Runtime(operator.name, operator._declarations, client._api)
-        self._task = asyncio.create_task(self._runtime.run())
+        self._manager = Manager(operator._spec, client, Options(), Hooks(watchdog=False))
+        self._task = asyncio.create_task(self._manager.run())
 
     def passes(self, *, controller: str | None = None) -> int:
         """How many passes have ended so far, in all or of one controller."""
@@ -49,44 +50,48 @@ class Running:
             if self._is_quiet() and await self._is_current() and self._is_quiet() and passes == self.passes():
                 return
             if loop.time() >= deadline:
-                heading = f"{self._runtime.name} did not settle within {timeout:g} s, after {passes} passes"
+                heading = f"{self._manager.name} did not settle within {timeout:g} s, after {passes} passes"
                 raise AssertionError("\n  ".join([heading, *self._troubles()]))
             await asyncio.sleep(0.01)
 
     def _controllers(self, name: str | None) -> list[Controller]:
-        found = [each for each in self._runtime.controllers if name in (None, each.name)]
+        found = [each for each in self._manager.controllers if name in (None, each.name)]
         if not found:
-            names = ", ".join(each.name for each in self._runtime.controllers)
-            raise UsageError(f"{self._runtime.name} has no controller {name}; it has {names}")
+            names = ", ".join(each.name for each in self._manager.controllers)
+            raise UsageError(f"{self._manager.name} has no controller {name}; it has {names}")
         return found
 
     def _is_quiet(self) -> bool:
-        runtime = self._runtime
-        keys = (state for each in runtime.controllers for state in each.keys.values())
-        return runtime.idle and runtime.events.idle.is_set() and not any(state.failures for state in keys)
+        manager = self._manager
+        keys = (state for each in manager.controllers for state in each.keys.values())
+        return (
+            manager.idle
+            and manager.cluster.events.idle.is_set()
+            and not any(state.failures for state in keys)
+        )
 
     async def _is_current(self) -> bool:
-        for feed in self._runtime.cache.feeds.values():
+        for informer in self._manager.cluster.cache.informers.values():
             try:
-                stored = await take_snapshot(self._runtime.api, feed.store.selection)
+                stored = await take_snapshot(self._manager.cluster.api, informer.store.selection)
             except (ApiError, Unreachable):
                 return False
-            held = {key: entry.version for key, entry in feed.store.entries.items()}
+            held = {key: entry.version for key, entry in informer.store.entries.items()}
             if held != {entry.key: entry.version for entry in stored.entries}:
                 return False
         return True
 
     def _troubles(self) -> list[str]:
-        runtime = self._runtime
+        manager = self._manager
         if self._task.done() and not self._task.cancelled():
-            return [f"{runtime.name} has stopped: {self._task.exception()}"]
+            return [f"{manager.name} has stopped: {self._task.exception()}"]
         lines = [
             f"{f.store.kind.kind} is not being watched: {f.error}"
-            for f in runtime.cache.feeds.values()
+            for f in manager.cluster.cache.informers.values()
             if f.error
         ]
-        for each in runtime.controllers:
-            lines += [f"{state}: {': '.join(state.trouble)}" for state in each.keys.values() if state.trouble]
+        for each in manager.controllers:
+            lines += [f"{state}: {': '.join(state.problem)}" for state in each.keys.values() if state.problem]
             lines += [f"{state}: in a pass" for state in each.active]
         return lines[:20]
 

@@ -61,7 +61,7 @@ async def test_an_edit_or_deletion_of_the_cluster_operator_is_undone_in_one_pass
         await run.settled()  # does not wait for timers
         assert essence((await client.get(ClusterOperator, "ingress")).status) == essence(healthy)
         assert run.passes() == passes + 1
-    assert not any(state.timer for each in run._runtime.controllers for state in each.keys.values())
+    assert not any(state.timer for each in run._manager.controllers for state in each.keys.values())
 
 
 async def test_other_cluster_operators_cause_no_pass(client, run):

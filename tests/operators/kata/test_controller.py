@@ -167,7 +167,7 @@ async def test_pods_block_a_removal_without_being_cached(client, at_rest, namesp
     await eventually(is_blocked)
     assert '"kata"' in condition_of(await status(client)).message
     assert await client.get(MachineConfig, api.EXTENSION_CONFIG)
-    cached = {feed.store.kind.kind for feed in at_rest._runtime.cache.feeds.values()}
+    cached = {informer.store.kind.kind for informer in at_rest._manager.cluster.cache.informers.values()}
     assert cached == {"KataConfig", "MachineConfig", "MachineConfigPool", "Node", "RuntimeClass"}
     await client.delete(pod)
     await eventually(is_gone)

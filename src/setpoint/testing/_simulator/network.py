@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from setpoint.testing._simulator.chance import Chance
 from setpoint.testing._simulator.server.collector import Collector
@@ -13,10 +13,13 @@ from setpoint.testing._simulator.server.storage import Change
 from setpoint.testing._simulator.server.verbs import Server
 from setpoint.testing._simulator.timeline import Timeline, change_text
 
-if TYPE_CHECKING:
-    from setpoint.testing._simulator.watches import Watch
-
 EPOCH = 1_767_225_600.0  # 2026-01-01T00:00:00Z
+
+
+class OpenWatch(Protocol):
+    who: str
+
+    def hear(self, change: Change) -> None: ...
 
 
 class Network:
@@ -30,7 +33,7 @@ class Network:
         self.loop, self.chance, self.abort = loop, chance, abort
         self.server = Server(kinds, self.wall, int(chance.draw("uids") * 2**48))
         self.timeline = Timeline(loop.time)
-        self.watches: dict[Watch, None] = {}
+        self.watches: dict[OpenWatch, None] = {}
         self.in_flight = 0  # requests, answers, events and the collector's jobs
         self.writer = "", ""  # whose request is being served: a party, and its controller if it has one
         self.changes: Counter[str] = Counter()  # by controller, Events aside

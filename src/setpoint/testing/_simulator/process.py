@@ -3,19 +3,21 @@
 import asyncio
 import contextvars
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 from typing import Any
 
-from setpoint._cache.topics import Cause
+from setpoint._cache.causes import Cause
 from setpoint._client.api import Api
+from setpoint._client.client import Client
 from setpoint._client.environment import Environment
+from setpoint._journal.wording import cause_text
+from setpoint._manager.manager import Hooks, Manager
+from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
-from setpoint._runtime.explain import cause_text
-from setpoint._runtime.keys import KeyState
-from setpoint._runtime.operator import Operator
-from setpoint._runtime.runtime import Runtime
+from setpoint._reconcile.keys import KeyState
+from setpoint._spec.options import Options
 from setpoint.testing._simulator.loop import tasks_here
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.transports import OperatorLink, this_pass
@@ -37,7 +39,7 @@ def operator_from(source: Source) -> Operator:
 
 class Process:
     def __init__(self, network: Network, source: Source, on_pass: Callable[[KeyState], None]) -> None:
-        self.runtime: Runtime | None = None  # None while it is down
+        self.manager: Manager | None = None  # None while it is down
         self.hasty: dict[KeyState, None] = {}
         self.restarting: asyncio.TimerHandle | None = None
         self._network, self._source, self._on_pass = network, source, on_pass
@@ -55,51 +57,53 @@ class Process:
         self._link, self._tasks, self.restarting = OperatorLink(network, self.name, self._crash), {}, None
         random = Random(network.chance.draw(f"{self.name} random"))
         api = Api(self._link, Environment(network.wall, network.loop.time, random))
-        self.runtime = Runtime(self.operator.name, self.operator._declarations, api)
-        for controller in self.runtime.controllers:
-            controller._pass = partial(self._pass, controller._pass)  # type: ignore[method-assign]
+        hooks = Hooks(watchdog=False, observer=self)
+        self.manager = Manager(self.operator._spec, Client._over(api), Options(), hooks)
         context = contextvars.copy_context()
         context.run(tasks_here.set, self._tasks)
         context.run(this_pass.set, None)
-        network.loop.create_task(self.runtime.run(), context=context).add_done_callback(self._ended)
+        network.loop.create_task(self.manager.run(), context=context).add_done_callback(self._ended)
 
     def kill(self) -> None:
         if self.restarting is not None:
             self.restarting.cancel()
             self.restarting = None
-        if self.runtime is not None and self._link is not None:
+        if self.manager is not None and self._link is not None:
             self._past = self.counts()
-            self._link.dead, self.runtime, self.hasty = True, None, {}
+            self._link.dead, self.manager, self.hasty = True, None, {}
             for task in list(self._tasks):
                 task.cancel()
 
     def counts(self) -> Counter[tuple[str, str]]:
         """Passes, writes and errors by controller, over all its lives."""
         counts = self._past.copy()
-        for each in self.runtime.controllers if self.runtime else ():
+        for each in self.manager.controllers if self.manager else ():
             counts[each.name, "passes"] += each.stats.outcomes.total()
             counts[each.name, "errors"] += each.stats.outcomes["error"]
             counts[each.name, "writes"] += each.stats.writes["sent"]
         return counts
 
     def states(self) -> Iterator[KeyState]:
-        for controller in self.runtime.controllers if self.runtime else ():
+        for controller in self.manager.controllers if self.manager else ():
             yield from controller.keys.values()
 
     def is_busy(self) -> bool:
-        runtime = self.runtime
-        if runtime is None:
+        manager = self.manager
+        if manager is None:
             return self.restarting is not None
-        if not (runtime.idle and runtime.events.idle.is_set()) or any(state.timer for state in self.hasty):
+        if not (manager.idle and manager.cluster.events.idle.is_set()) or any(
+            state.timer for state in self.hasty
+        ):
             return True
-        return sum(watch.who == self.name for watch in self._network.watches) < len(runtime.cache.feeds)
+        return sum(watch.who == self.name for watch in self._network.watches) < len(
+            manager.cluster.cache.informers
+        )
 
     def _build(self) -> None:
         """A function gives a new operator for each life, so that what it holds in memory is lost too."""
         self.operator = operator_from(self._source)
-        for each in self.operator._declarations:
-            for scope in (*filter(None, [each.own]), *each.reads, *each.writes):
-                self._network.server.kinds.learn(scope._selection.kind)
+        for scope in self.operator._spec.scopes():
+            self._network.server.kinds.learn(scope._selection.kind)
 
     def _crash(self, seconds: float) -> None:
         self.kill()
@@ -109,23 +113,28 @@ class Process:
         if not task.cancelled() and (error := task.exception()):
             self._network.abort(error)
 
-    async def _pass(self, run_pass: Callable[[KeyState], Awaitable[bool]], state: KeyState) -> bool:
-        if state.controller.runtime is not self.runtime:
+    def pass_started(self, state: KeyState, causes: tuple[Cause, ...]) -> None:
+        if not self._is_alive(state):
             raise asyncio.CancelledError
-        timeline, loop = self._network.timeline, self._network.loop
-        line = timeline.add(self.name, partial(_pass_text, state, tuple(state.causes or ())), shown=False)
-        line.controller = state.controller.name
+        line = self._network.timeline.add(self.name, partial(_pass_text, state, causes), shown=False)
+        line.controller = state.controller.spec.name
         this_pass.set(line)
         self._on_pass(state)
         self.hasty.pop(state, None)
-        sent = await run_pass(state)
-        if state.trouble and state.controller.runtime is self.runtime:
-            line.shown |= state.trouble[0] != "pending"
-            timeline.add(self.name, f"{state} ends in {': '.join(state.trouble)}", shown=line.shown)
-        if state.timer is not None and state.timer.when() - loop.time() < HASTY:
+
+    def pass_ended(self, state: KeyState) -> None:
+        if not self._is_alive(state):
+            return
+        if state.problem and (line := this_pass.get()):
+            line.shown |= state.problem[0] != "pending"
+            text = f"{state} ends in {': '.join(state.problem)}"
+            self._network.timeline.add(self.name, text, shown=line.shown)
+        if state.timer is not None and state.timer.when() - self._network.loop.time() < HASTY:
             self.hasty[state] = None
-        return sent
+
+    def _is_alive(self, state: KeyState) -> bool:
+        return self.manager is not None and state.controller in self.manager.controllers
 
 
-def _pass_text(state: KeyState, causes: tuple[Cause | str, ...]) -> str:
+def _pass_text(state: KeyState, causes: tuple[Cause, ...]) -> str:
     return f"{state} runs because {', and '.join(map(cause_text, causes[:3]))}"

@@ -4,8 +4,9 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+from setpoint._cache.causes import Reason, Signal
 from setpoint._model.errors import UsageError
-from setpoint._runtime.keys import KeyState
+from setpoint._reconcile.keys import KeyState
 from setpoint.testing._simulator.checks import Finding
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.process import Process
@@ -27,7 +28,7 @@ class Rest:
         self._total = self._size = self._turns = 0
 
     def check_controller(self, name: str) -> None:
-        names = [each.name for process in self.processes for each in process.operator._declarations]
+        names = [each.name for process in self.processes for each in process.operator._spec.controllers]
         if name not in names:
             raise UsageError(f"no controller is named {name}; there are {', '.join(names)}")
 
@@ -92,7 +93,7 @@ class Rest:
                 raise Finding(
                     "timers",
                     f"the system does not come to rest: writes go on after {most} rounds of the timer of "
-                    f"{state}. If that is meant, pass periodic=[{state.controller.name!r}]",
+                    f"{state}. If that is meant, pass periodic=[{state.controller.spec.name!r}]",
                 )
 
     async def pass_once_more(self) -> None:
@@ -101,7 +102,7 @@ class Rest:
         timeline.add("simulator", "all is at rest, so one more pass of every key should write nothing")
         writes, start = self._writes(), len(timeline.lines)
         for state in keys:
-            state.wake("the simulator woke it")
+            state.wake(Signal(Reason.SIMULATOR))
         await self.settled()
         if self._writes() != writes:
             first = next((line.what for line in timeline.lines[start:] if line.changed), None)
@@ -110,7 +111,7 @@ class Rest:
 
     def _keys(self) -> Iterator[KeyState]:
         states = (state for process in self.processes for state in process.states())
-        return (state for state in states if state.controller.name not in self._periodic)
+        return (state for state in states if state.controller.spec.name not in self._periodic)
 
     def _writes(self) -> tuple[int, int]:
         """Those that changed something, through `ctx.client` too, and those that a Context sent."""
@@ -128,15 +129,15 @@ class Rest:
     def _is_failing(self) -> bool:
         failing = [state for process in self.processes for state in process.states() if state.failures]
         for state in failing:
-            if state.failures >= _MOST_FAILURES and state.trouble:
-                what = f"{state} has failed {state.failures} times in a row: {state.trouble[1]}"
+            if state.failures >= _MOST_FAILURES and state.problem:
+                what = f"{state} has failed {state.failures} times in a row: {state.problem[1]}"
                 self._fail("endless error", f"the system does not come to rest: {what}")
         return bool(failing)
 
     def _with_troubles(self, what: str) -> str:
         states = [state for process in self.processes for state in process.states()]
         troubles = [f"{state} is in a pass" for state in states if state.running]
-        troubles += [f"{state}: {': '.join(state.trouble)}" for state in states if state.trouble]
+        troubles += [f"{state}: {': '.join(state.problem)}" for state in states if state.problem]
         return "; ".join([what, *troubles[:5]])
 
     def _fail(self, check: str, message: str) -> None:

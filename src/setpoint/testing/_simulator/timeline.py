@@ -4,12 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from setpoint._cache import topics
-from setpoint._cache.store import Store
-from setpoint._client.listing import Selection
-from setpoint._model.resource import untyped
-from setpoint._runtime.declaration import DIGEST_PREFIX
-from setpoint._runtime.explain import cause_text
+from setpoint._cache import causes
+from setpoint._journal.wording import cause_text
+from setpoint._model.resource import group_of
+from setpoint._spec.controller import DIGEST_PREFIX
 from setpoint.testing._simulator.server.storage import Change
 
 _MOST_LINES, _WIDEST = 40, 200
@@ -62,6 +60,6 @@ class Timeline:
 def change_text(change: Change) -> str:
     """In the words of `setpoint why`, which also keeps a Secret's data out."""
     kind = change.subject.kind
-    store = Store(Selection(untyped(kind.api_version, kind.name, namespaced=kind.namespaced)))
+    group_kind = causes.GroupKind("", group_of(kind.api_version), kind.name)
     old, new = (stored.entry if stored else None for stored in (change.old, change.new))
-    return cause_text(topics.Cause(topics.Change(store, old, new, change.version)))
+    return cause_text(causes.Changed(causes.Change(group_kind, old, new, change.version)))

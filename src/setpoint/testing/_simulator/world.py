@@ -70,7 +70,7 @@ class World:
             raise UsageError(
                 f"no operator is named {operator}; there are {', '.join(p.name for p in everyone)}"
             )
-        chosen = [each for each in chosen if each.runtime or each.restarting]  # not those of an outer block
+        chosen = [each for each in chosen if each.manager or each.restarting]  # not those of an outer block
         for process in chosen:
             self._network.timeline.add("script", f"kills {process.name}")
             process.kill()

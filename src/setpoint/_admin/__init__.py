@@ -1,0 +1,1 @@
+"""What an operator shows of itself: probes, metrics and the journal. Nothing here changes it."""

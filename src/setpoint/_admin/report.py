@@ -1,0 +1,132 @@
+"""The journal as JSON, for `setpoint why`.
+
+`gather` runs on the loop and only copies references. `spell_out` works out the diffs, on any thread.
+"""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import Any
+
+from setpoint._admin.view import OperatorView
+from setpoint._cache.causes import Cause, Signal
+from setpoint._controller.controller import Controller
+from setpoint._journal.differences import differences_in
+from setpoint._journal.journal import Record
+from setpoint._journal.wording import address_text, cause_text, change_verb, subscription_text
+from setpoint._model.errors import UsageError
+from setpoint._model.resource import group_of
+from setpoint._reconcile.keys import KeyState
+
+Report = dict[str, Any]
+
+
+def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, path: str) -> Report:
+    """The keys of one object with their passes or, with no object, those that are failing or pending."""
+    controllers = _controllers(operator, kind)
+    whole = bool(path) or (bool(kind) and all(each.store is None for each in controllers))
+    if path:
+        states = [state for each in controllers for state in _find(each, path)]
+        if not states and all(each.started for each in controllers):
+            raise UsageError(
+                f"{operator.name} knows no {kind} {path}: it does not exist, or is outside the controller's "
+                "Scope; check the namespace and name"
+            )
+    else:
+        states = [s for each in controllers for s in list(each.keys.values()) if whole or s.problem]
+    owners = {state: each for each in controllers for state in states if state.controller is each}
+    keys = [_key(owners[state], state, loop) for state in states]
+    if whole:
+        for key, state in zip(keys, states, strict=True):
+            key["passes"] = operator.journal.records.get(state, ())
+            key["waitsOn"] = [topic.describe() for topic in state.topics]
+    return {
+        "operator": operator.name,
+        "leading": operator.leading,
+        "unstarted": [each.name for each in controllers if not each.started],
+        "brokenWatches": [
+            {"kind": str(f), "error": str(f.error)}
+            for f in operator.cluster.cache.informers.values()
+            if f.error
+        ],
+        "keys": keys,
+    }
+
+
+def spell_out(report: Report) -> Report:
+    report["keys"].sort(key=lambda key: (key["controller"], key["namespace"] or "", key["name"] or ""))
+    for key in report["keys"]:
+        if "passes" in key:
+            key["passes"] = [_pass(record) for record in key["passes"]]
+            key["waitsOn"] = [subscription_text(each) for each in key["waitsOn"]]
+    return report
+
+
+def _names(controller: Controller) -> list[str]:
+    if controller.store is None:
+        return [controller.name.lower()]
+    kind = controller.store.kind
+    known = controller.access.cluster.api.discovered(kind)
+    words = [kind.kind.lower(), *([known.plural] if known else [])]
+    return [controller.name.lower(), *words, *(f"{word}.{group_of(kind.api_version)}" for word in words)]
+
+
+def _controllers(operator: OperatorView, kind: str) -> list[Controller]:
+    found = [each for each in operator.controllers if not kind or kind.lower() in _names(each)]
+    if not found:
+        known = dict.fromkeys(
+            each.store.kind.kind if each.store else each.name for each in operator.controllers
+        )
+        raise UsageError(
+            f"{operator.name} has no controller for {kind}; ask about one of: {', '.join(known)}"
+        )
+    return found
+
+
+def _find(controller: Controller, path: str) -> list[KeyState]:
+    namespace, _, name = path.rpartition("/")
+    if state := controller.keys.get((namespace, name)):
+        return [state]
+    return [] if namespace else [state for state in list(controller.keys.values()) if state.key[1] == name]
+
+
+def _key(controller: Controller, state: KeyState, loop: asyncio.AbstractEventLoop) -> Report:
+    outcome, reason = state.problem or ("", "")
+    began, due = controller.active.get(state), getattr(state.timer, "when", None)
+    return {
+        "controller": controller.name,
+        "kind": controller.store.kind.kind if controller.store else None,
+        "namespace": state.key[0] or None,
+        "name": state.key[1] or None,
+        "state": "ok" if not outcome else "pending" if outcome == "pending" else "failing",
+        "reason": reason or None,
+        "failures": state.failures,
+        "queued": state in controller.queue,
+        "runningSeconds": began and round(controller.access.cluster.environment.monotonic() - began, 3),
+        "timerSeconds": due and round(max(due() - loop.time(), 0), 3),
+    }
+
+
+def _pass(record: Record) -> Report:
+    return {
+        "started": datetime.fromtimestamp(record.started, UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
+        "seconds": round(record.seconds, 6),
+        "repeats": record.repeats,
+        "outcome": record.outcome,
+        "reason": record.reason or None,
+        "causes": [_cause(cause) for cause in record.causes],
+        "writes": [
+            {"verb": each.verb, "object": address_text(each.address), "result": each.result}
+            for each in record.writes
+        ],
+    }
+
+
+def _cause(cause: Cause) -> Report:
+    if isinstance(cause, Signal):
+        return {"text": cause_text(cause), "object": None, "change": None, "fields": []}
+    return {
+        "text": cause_text(cause),
+        "object": address_text(cause.change.address),
+        "change": change_verb(cause.change),
+        "fields": [each._asdict() for each in differences_in(cause)],
+    }

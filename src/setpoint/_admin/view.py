@@ -1,0 +1,32 @@
+"""The running operator, as far as probes, metrics and the journal's routes may see it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from setpoint._cluster.cluster import Cluster
+from setpoint._controller.controller import Controller
+from setpoint._journal.journal import Journal
+
+
+class OperatorView(Protocol):
+    """Read-only. Other threads read it while the loop is blocked, so copy a container before looping."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    @property
+    def controllers(self) -> Sequence[Controller]: ...
+
+    @property
+    def journal(self) -> Journal: ...
+
+    @property
+    def leading(self) -> bool:
+        """Whether passes run here. They always do without leader election."""
+
+    @property
+    def leases(self) -> Mapping[str, bool]:
+        """Each Lease that this replica contends for, and whether it holds it."""

@@ -1,0 +1,107 @@
+"""Each key's last passes. Recording only keeps references; the differences are worked out on demand."""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+from typing import Literal
+
+import msgspec
+
+from setpoint._cache.causes import Address, Cause, Changed, Reason, Signal
+from setpoint._client.entry import Entry
+from setpoint._journal.wording import address_text, change_verb
+
+MAX_PASSES = 8
+MAX_WRITES = 32  # of one pass; as many again if they were sent
+MAX_BYTES = 8 << 20
+
+Outcome = Literal["done", "requeue", "pending", "conflict", "error"]
+
+
+class Write(msgspec.Struct, gc=False):
+    verb: str
+    address: Address
+    result: str  # sent, skipped or failed
+
+
+class Record(msgspec.Struct):
+    """One pass, or the last of a run of like retries."""
+
+    started: float  # by the wall clock
+    seconds: float
+    causes: tuple[Cause, ...]
+    writes: tuple[Write, ...]
+    outcome: Outcome
+    reason: str
+    repeats: int = 1
+
+
+class Journal:
+    """Holds at most `MAX_PASSES` records of a key, and about `MAX_BYTES` in all.
+
+    When it is full, the oldest records of the keys that ran longest ago go first. A version of an object is
+    counted once, however many records refer to it. Retries and timers that end alike share one record, so
+    they do not push out the pass that began them.
+    """
+
+    def __init__(self) -> None:
+        self.weight = 0
+        self.records: OrderedDict[Hashable, tuple[Record, ...]] = OrderedDict()
+        self._references: dict[Entry, int] = {}
+
+    def add(self, key: Hashable, record: Record) -> None:
+        history = self.records.pop(key, ())
+        if history and _is_repeat(history[-1], record):
+            record.repeats += history[-1].repeats
+            self._count(history[-1], -1)
+            history = history[:-1]
+        elif len(history) >= MAX_PASSES:
+            self._count(history[0], -1)
+            history = history[1:]
+        if len(record.causes) > 1:
+            record.causes = tuple(_within(MAX_BYTES // 2, record.causes))
+        self.records[key] = (*history, record)
+        self._count(record, 1)
+        while self.weight > MAX_BYTES:
+            stalest = next(iter(self.records))
+            oldest, *rest = self.records[stalest]
+            if oldest is record:
+                return
+            self._count(oldest, -1)
+            if rest:
+                self.records[stalest] = tuple(rest)
+            else:
+                del self.records[stalest]
+
+    def forget(self, key: Hashable) -> None:
+        for record in self.records.pop(key, ()):
+            self._count(record, -1)
+
+    def _count(self, record: Record, step: int) -> None:
+        weight = 400 + 150 * (len(record.writes) + len(record.causes)) + len(record.reason)
+        for cause in record.causes:
+            if isinstance(cause, Changed):
+                for entry in filter(None, (cause.change.old, cause.change.new)):
+                    before = self._references.pop(entry, 0)
+                    if before + step:
+                        self._references[entry] = before + step
+                    if not before or not before + step:
+                        weight += len(entry.raw) + 400
+        self.weight += step * weight
+
+
+def _is_repeat(last: Record, new: Record) -> bool:
+    cause = new.causes[0] if len(new.causes) == 1 else None
+    if not (isinstance(cause, Signal) and cause.reason in (Reason.RETRY, Reason.TIMER)):
+        return False
+    return (last.causes, last.outcome, last.writes) == (new.causes, new.outcome, new.writes)
+
+
+def _within(room: int, causes: tuple[Cause, ...]) -> Iterator[Cause]:
+    """The causes; of those past `room` bytes, only which object it was."""
+    for cause in causes:
+        if isinstance(cause, Changed):
+            change = cause.change
+            room -= sum(len(entry.raw) for entry in (change.old, change.new) if entry)
+            if room < 0:
+                cause = Signal(Reason.TOO_LARGE, f"{address_text(change.address)} {change_verb(change)}")
+        yield cause

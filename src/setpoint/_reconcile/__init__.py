@@ -1,0 +1,1 @@
+"""One pass, which is one call of a reconcile function: its Context, reads, writes and failures."""

@@ -1,0 +1,131 @@
+"""The state of one pass: what it read and wrote, and which of the changes meanwhile were its own (G7)."""
+
+import asyncio
+
+from setpoint._cache.causes import Address, Cause, Changed
+from setpoint._cache.topics import Topic
+from setpoint._client.entry import Entry, Key
+from setpoint._client.transport import Fence
+from setpoint._journal.journal import MAX_WRITES, Write
+from setpoint._model.errors import UsageError
+from setpoint._model.resource import Resource
+from setpoint._reconcile.keys import KeyState
+
+
+class Pass:
+    """One reconcile of one key.
+
+    It subscribes the key as it reads and writes, and collects in `causes` what calls for another pass. A
+    change that its own write made is no such cause; any other writer's is, however the two interleave.
+    Its writes to one object take turns, and each passes `fence`. None is under way once it is closed.
+    """
+
+    __slots__ = (
+        *("_busy", "_made", "_own", "_unsure", "causes", "ended", "fence", "latest", "missed"),
+        *("obj", "sent", "spec", "state", "topics", "uid", "writes"),
+    )
+
+    def __init__(self, state: KeyState, fence: Fence | None) -> None:
+        self.state, self.fence = state, fence
+        self.spec = state.controller.spec
+        self.obj: Resource | None = None
+        self.uid: str | None = None
+        self.topics: dict[Topic, None] = {}
+        self.causes: list[Cause] = []  # for another pass
+        self.missed = False  # something that only an earlier pass read has changed
+        self.ended = self.sent = False
+        self.writes: list[Write] = []
+        self.latest: dict[tuple[Address, str], Entry] = {}  # what our write made of each version
+        self._busy: dict[Address, list[asyncio.Future[None]]] = {}
+        self._unsure: list[Changed] = []
+        self._own: dict[tuple[Address, int | None], int | None] = {}
+        self._made: set[tuple[Address, int | None]] = set()
+
+    def check_open(self) -> None:
+        if self.ended:
+            raise UsageError("this Context's pass has ended; await all that a pass starts before it returns")
+
+    def object_has_gone(self) -> bool:
+        if self.state.store is None:
+            return False
+        entry = self.state.store.entries.get(self.state.key)
+        return entry is None or (self.uid is not None and entry.uid != self.uid)
+
+    def subscribe(self, topic: Topic) -> None:
+        if topic not in self.topics:
+            self.topics[topic] = None
+            topic.add(self.state)
+
+    def wake(self, cause: Cause) -> None:
+        """Something that the key subscribes to has changed during this pass."""
+        if cause.topic is not None and cause.topic not in self.topics:
+            self.missed = True  # if this pass reads it after all, it will see the change
+        elif self._busy and isinstance(cause, Changed) and cause.change.address in self._busy:
+            # The event of our own write can overtake its answer, so this is judged when the write ends.
+            if not self._is_own(cause):
+                self._unsure.append(cause)
+        else:
+            self.state.add_cause(self.causes, cause)
+
+    def log_write(self, verb: str, address: Address, result: str) -> None:
+        self.state.controller.stats.writes[result] += 1
+        if len(self.writes) < MAX_WRITES or (result != "skipped" and len(self.writes) < 2 * MAX_WRITES):
+            self.writes.append(Write(verb, address, result))
+
+    def mark_unconfirmed(self, kind: type[Resource], key: Key) -> None:
+        self.state.unconfirmed = self.state.unconfirmed or {}
+        self.state.unconfirmed[kind, key] = False
+
+    def unconfirmed_name(self, kind: type[Resource], namespace: str, prefix: str) -> str | None:
+        """The name that an unanswered create chose. Used again, it keeps that one from becoming a twin."""
+        unconfirmed = self.state.unconfirmed or {}
+        for (model, (place, name)), missing in unconfirmed.items():
+            if missing and (model, place, name[:-5]) == (kind, namespace, prefix[:58]):
+                del unconfirmed[model, (place, name)]
+                return name
+        return None
+
+    # Writes to one object take turns, so that each starts from the answer to the last.
+
+    def take_turn(self, address: Address) -> "asyncio.Future[None] | None":
+        """None if the turn is ours; otherwise what to wait for before asking again."""
+        if address in self._busy:
+            return self._wait_for(address)
+        self.check_open()
+        self._busy[address] = []
+        return None
+
+    def claim_change(self, address: Address, before: int | None, after: int | None) -> None:
+        """Our write, and nothing else, led from one version to the other. None stands for absent."""
+        self._own[address, before] = after
+        self._made.add((address, after))
+
+    def end_turn(self, address: Address) -> None:
+        for waiter in self._busy.pop(address):
+            if not waiter.done():
+                waiter.set_result(None)
+        if self._unsure:
+            unsure, self._unsure = self._unsure, []
+            for cause in unsure:
+                if not self._is_own(cause):
+                    self.wake(cause)
+
+    def close(self) -> "asyncio.Future[None] | None":
+        """A write that a failed `gather` left behind, if any. It must not overlap the next pass (G1)."""
+        self.ended = True
+        return self._wait_for(next(iter(self._busy))) if self._busy else None
+
+    def _wait_for(self, address: Address) -> "asyncio.Future[None]":
+        waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._busy[address].append(waiter)
+        return waiter
+
+    def _is_own(self, cause: Changed) -> bool:
+        change = cause.change
+        old, new, address = change.old, change.new, change.address
+        if old is None:  # made by us, or given the labels of this store
+            return (address, change.version) in self._made
+        if cause.topic is None and new and new.deleting and not old.deleting and self.spec.finalize:
+            return False  # the finalizer must still run
+        after = self._own.get((address, old.version), -1)
+        return after == change.version or (after is None and new is None)

@@ -1,1 +1,0 @@
-"""Private: queue, context, controller, operator, leader election, journal and metrics."""

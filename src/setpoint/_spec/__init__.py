@@ -1,0 +1,1 @@
+"""What an author declares: controllers, scopes and outcomes. It is checked here, and nothing runs."""
