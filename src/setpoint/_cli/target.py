@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from setpoint._cli.flags import add_flags, flags_for, values_from
+from setpoint._cli.flags import add_flags, flags_for, from_go, values_from
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import SetpointError, UsageError
 
@@ -33,26 +33,32 @@ class Loaded(NamedTuple):
 def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> Loaded:
     """Adds TARGET and its flags to a command's own, and parses them all."""
     parser.allow_abbrev = False
-    # The flags are known only once TARGET is, so look for that first.
-    scout = argparse.ArgumentParser(prog=parser.prog, add_help=False, allow_abbrev=False)
-    for action in parser._actions:
-        scout.add_argument(*action.option_strings, action="store_true" if action.nargs == 0 else "store")
-    scout.add_argument("target", nargs="?")
-    name = scout.parse_known_args(arguments)[0].target
+    name = _target_in(parser, arguments)  # the flags are known only once TARGET is
     parser.add_argument("target", metavar="TARGET", help=_FORMS)
     found = None if name is None else _find(name)
     if callable(found):
         add_flags(parser, found)
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(from_go(parser, arguments))
     if not callable(found):
         assert isinstance(found, Operator)
         return Loaded(found, options, [])
     values = values_from(options)
-    with _blaming(name):
+    with _blaming(options.target):
         operator = found(**values)
     if not isinstance(operator, Operator):
         raise UsageError(f"{name} returned a {type(operator).__name__}; it must return an Operator")
     return Loaded(operator, options, flags_for(values))
+
+
+def _target_in(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> str | None:
+    """The first argument that is neither a flag nor the value of one of the command's own."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        if not argument.startswith("-"):
+            return argument
+        if (action := parser._option_string_actions.get(argument)) and action.nargs != 0:
+            next(remaining, None)
+    return None
 
 
 def _find(target: str) -> object:
@@ -122,5 +128,6 @@ def _blaming(target: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [f for f in frames if not f.filename.startswith((ours, "<", sys.base_prefix, sys.prefix))]
         where = f"{theirs[-1].filename}:{theirs[-1].lineno}" if theirs else target
-        what = error if isinstance(error, SetpointError) else f"{type(error).__name__}: {error}"
+        plain = isinstance(error, SetpointError) or (type(error) is ValueError and not theirs)
+        what = error if plain else f"{type(error).__name__}: {error}"
         raise UsageError(f"{where}: {what}") from None
