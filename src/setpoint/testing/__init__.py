@@ -10,6 +10,7 @@ __all__ = [
     "World",
     "eventually",
     "install_crds",
+    "outside",
     "running",
     "simulate",
 ]
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from setpoint.testing._cluster import LocalCluster
     from setpoint.testing._crds import install_crds
     from setpoint.testing._eventually import eventually
+    from setpoint.testing._outside import outside
     from setpoint.testing._running import Running, running
     from setpoint.testing._simulator.simulate import SimulationFailure, simulate
     from setpoint.testing._simulator.world import World
@@ -30,6 +32,7 @@ else:
         "World": "_simulator.world",
         "eventually": "_eventually",
         "install_crds": "_crds",
+        "outside": "_outside",
         "running": "_running",
         "simulate": "_simulator.simulate",
     }

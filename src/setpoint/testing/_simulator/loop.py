@@ -1,18 +1,14 @@
 """An event loop in virtual time: where it would wait, it moves its clock on instead."""
 
 import asyncio
-import contextvars
 import selectors
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
+from setpoint.testing._simulator.life import Life, Mortal, this_life
 from setpoint.testing._simulator.server.errors import Unsupported
 
 _TICK = 1e-6  # each turn takes a moment, so that a loop which never waits cannot stop the clock
-
-tasks_here: contextvars.ContextVar[dict["asyncio.Task[Any]", None]] = contextvars.ContextVar("tasks_here")
-"""Where a new task is listed: with the others of its simulated process."""
 
 
 class _Task(asyncio.Task[Any]):
@@ -58,6 +54,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self, turning: Callable[[float | None], bool], refused: Callable[[Unsupported], None]
     ) -> None:
         self.turns = 0
+        self.is_unwinding = False  # the run is over, and the tasks of dead processes may end
         self.tasks: dict[asyncio.Task[Any], None] = {}
         self._outside: list[asyncio.Task[Any]] = []
         self._now, self._serial = 0.0, 0
@@ -71,21 +68,27 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
         self._serial += 1
-        task = _Task(self._serial, coro, loop=self, **options)
         context = options.get("context")
-        process = context.get(tasks_here) if context else tasks_here.get(None)
-        if process is None:
+        if life := context.get(this_life) if context is not None else this_life.get():
+            coro = Mortal(coro, life, lambda: self.is_unwinding)
+        task = _Task(self._serial, coro, loop=self, **options)
+        if life is None:
             self._outside.append(task)
-        else:
-            process[task] = None
         self.tasks[task] = None
-        task.add_done_callback(partial(self._forget, process))
+        task.add_done_callback(self._forget)
         return task
 
-    def _forget(self, process: dict["asyncio.Task[Any]", None] | None, task: "asyncio.Task[Any]") -> None:
+    def call_at(self, when: float, callback: Callable[..., object], *args: Any, context: Any = None) -> Any:  # type: ignore[override]
+        if life := context.get(this_life) if context is not None else this_life.get():
+            callback, args = self._unless_dead, (life, callback, *args)
+        return super().call_at(when, callback, *args, context=context)
+
+    def _unless_dead(self, life: Life, callback: Callable[..., object], *args: Any) -> None:
+        if self.is_unwinding or not life.is_over:
+            callback(*args)
+
+    def _forget(self, task: "asyncio.Task[Any]") -> None:
         del self.tasks[task]
-        if process is not None:
-            del process[task]
         asyncio._unregister_task(task)  # or the hashes of every run's tasks would pile up in asyncio's set
 
     def unheard_error(self) -> BaseException | None:

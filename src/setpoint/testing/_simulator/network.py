@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from setpoint.testing._simulator.chance import Chance
+from setpoint.testing._simulator.life import context_of
 from setpoint.testing._simulator.server.collector import Collector
 from setpoint.testing._simulator.server.kinds import Kinds
 from setpoint.testing._simulator.server.storage import Change
@@ -47,8 +48,9 @@ class Network:
         Collector(self.server, self._collect_later)
 
     def send(self, seconds: float, arrive: Callable[[], None]) -> None:
+        """What is on its way arrives even if the sender has died."""
         self.in_flight += 1
-        self.loop.call_later(seconds, self._arrive, arrive)
+        self.loop.call_later(seconds, self._arrive, arrive, context=context_of(None))
 
     def _arrive(self, arrive: Callable[[], None]) -> None:
         self.in_flight -= 1

@@ -1,12 +1,10 @@
 """One operator as a process: the real runtime with a cache of its own, which can be killed and restarted."""
 
 import asyncio
-import contextvars
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
-from typing import Any
 
 from setpoint._cache.causes import Cause
 from setpoint._client.api import Api
@@ -18,7 +16,7 @@ from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
 from setpoint._reconcile.keys import KeyState
 from setpoint._spec.options import Options
-from setpoint.testing._simulator.loop import tasks_here
+from setpoint.testing._simulator.life import Life, context_of
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.transports import OperatorLink, this_pass
 
@@ -43,7 +41,7 @@ class Process:
         self.hasty: dict[KeyState, None] = {}
         self.restarting: asyncio.TimerHandle | None = None
         self._network, self._source, self._on_pass = network, source, on_pass
-        self._tasks: dict[asyncio.Task[Any], None] = {}
+        self._life: Life | None = None
         self._link: OperatorLink | None = None
         self._past: Counter[tuple[str, str]] = Counter()
         self._build()
@@ -54,13 +52,13 @@ class Process:
         if self._link is not None:
             network.timeline.add(self.name, "starts again")
             self._build()
-        self._link, self._tasks, self.restarting = OperatorLink(network, self.name, self._crash), {}, None
+        self._link, self.restarting = OperatorLink(network, self.name, self._crash), None
+        self._life = Life(self.name, network.chance, partial(network.timeline.fault, self.name), self._crash)
         random = Random(network.chance.draw(f"{self.name} random"))
         api = Api(self._link, Environment(network.wall, network.loop.time, random))
         hooks = Hooks(watchdog=False, observer=self)
         self.manager = Manager(self.operator._spec, Client._over(api), Options(), hooks)
-        context = contextvars.copy_context()
-        context.run(tasks_here.set, self._tasks)
+        context = context_of(self._life)
         context.run(this_pass.set, None)
         network.loop.create_task(self.manager.run(), context=context).add_done_callback(self._ended)
 
@@ -68,11 +66,10 @@ class Process:
         if self.restarting is not None:
             self.restarting.cancel()
             self.restarting = None
-        if self.manager is not None and self._link is not None:
+        if self.manager is not None and self._link is not None and self._life is not None:
             self._past = self.counts()
             self._link.dead, self.manager, self.hasty = True, None, {}
-            for task in list(self._tasks):
-                task.cancel()
+            self._life.end()
 
     def counts(self) -> Counter[tuple[str, str]]:
         """Passes, writes and errors by controller, over all its lives."""
@@ -107,7 +104,7 @@ class Process:
 
     def _crash(self, seconds: float) -> None:
         self.kill()
-        self.restarting = self._network.loop.call_later(seconds, self.start)
+        self.restarting = self._network.loop.call_later(seconds, self.start, context=context_of(None))
 
     def _ended(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled() and (error := task.exception()):

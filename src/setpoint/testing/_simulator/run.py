@@ -138,6 +138,7 @@ class Run:
     def _cancel_all(self) -> None:
         for process in self._rest.processes:
             process.kill()
+        self.loop.is_unwinding = True
         for task in list(self.loop.tasks):
             task.cancel()
 

@@ -10,6 +10,7 @@ from setpoint._client.connection import Response
 from setpoint._client.errors import Unreachable, error_from
 from setpoint._client.transport import Fence
 from setpoint.testing._simulator.chance import Fault
+from setpoint.testing._simulator.life import Trip
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.server.errors import Refusal, Unsupported
 from setpoint.testing._simulator.server.routes import Route, route_of, serve
@@ -98,7 +99,7 @@ class OperatorLink(_Link):
 
     async def _exchange(self, method: str, route: Route, carry_out: Callable[[], Response]) -> Response:
         if self.dead:
-            raise asyncio.CancelledError  # a `finally` block runs here, but would not after a real crash
+            raise asyncio.CancelledError  # from a `finally` block, as the run is wound up
         network, writing = self._network, method not in ("GET", "WATCH")
         is_event = route.kind is network.server.kinds.event
         what = f"{method} {'Event' if is_event else route}{'/status' if route.subresource else ''}"
@@ -110,7 +111,7 @@ class OperatorLink(_Link):
             there, back = (fault.seconds, back) if outward else (there, fault.seconds)
             leg = what if outward else f"the answer to {what}"
             network.timeline.fault(self._who, f"{leg} takes {fault.seconds:.2f} s")
-        future: asyncio.Future[Answer] = network.loop.create_future()
+        future: asyncio.Future[Answer] = Trip() if writing else network.loop.create_future()
 
         def arrive() -> None:  # even if the caller has given up by now
             if not self.dead:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator
 
 from setpoint._client.errors import Unreachable
+from setpoint.testing._simulator.life import this_life
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.server.routes import Route, watch_of
 from setpoint.testing._simulator.server.storage import Change
@@ -29,6 +30,9 @@ class Watch:
         self._last_due = 0.0
         self._ending = False
         network.watches[self] = None
+        self._life = this_life.get()
+        if self._life is not None:
+            self._life.connections[self._close] = None
         for change in network.server.storage.since(version):
             self.hear(change)
 
@@ -40,10 +44,15 @@ class Watch:
             if item is not None:
                 raise item
         finally:
-            self._ending = True
-            del self._network.watches[self]
-            if self._timer is not None:
-                self._timer.cancel()
+            self._close()
+
+    def _close(self) -> None:
+        self._ending = True
+        self._network.watches.pop(self, None)
+        if self._life is not None:
+            self._life.connections.pop(self._close, None)
+        if self._timer is not None:
+            self._timer.cancel()
 
     def hear(self, change: Change) -> None:
         if self._ending or change.subject.kind is not self._selection.kind:
