@@ -160,7 +160,7 @@ def test_what_the_server_may_add_or_fill_in_is_open(monkeypatch):
     }
     module = load(source_for(crd({"spec": obj(fields, required=list(fields))})), monkeypatch)
     spec = from_dict(module.WidgetSpec, {"mode": "AddedLater", "since": None})
-    assert to_dict(spec) == {"mode": "AddedLater"}
+    assert to_dict(spec) == {"mode": "AddedLater", "since": None}
     with pytest.raises(DecodeError, match="mode"):
         from_dict(module.WidgetSpec, {})
     assert module.Widget.__external__
@@ -238,3 +238,24 @@ async def test_real_crds_round_trip_what_the_server_stores(client, namespace, tm
             data.update(apiVersion=kind.api_version, kind=kind.kind)
             stored = to_dict(await client.create(raw(body=data)))
             assert lost(stored, to_dict(from_dict(kind, stored))) == []
+
+
+def test_no_part_bears_another_kinds_name(monkeypatch):
+    spec = obj({"key": obj({"a": TEXT}), "signerStatus": obj({"b": TEXT})})
+    kinds = [crd({"spec": spec, "status": obj({"c": TEXT})}, kind=k) for k in ("ClusterSigner", "Signer")]
+    module = load(source_for(*kinds), monkeypatch)
+    signer = from_dict(module.Signer, {"metadata": {}, "spec": {"key": {}, "signerStatus": {}}, "status": {}})
+    parts = signer.spec, signer.status, signer.spec.key, signer.spec.signer_status
+    assert [type(each).__name__ for each in parts] == [
+        "SignerSpec",
+        "SignerStatus",
+        "Key",
+        "SpecSignerStatus",
+    ]
+
+
+def test_an_object_that_keeps_unknown_fields_keeps_its_types(monkeypatch):
+    spec = obj({"since": TIME}, **{"x-kubernetes-preserve-unknown-fields": True})
+    module = load(source_for(crd({"spec": spec})), monkeypatch)
+    data = {"metadata": {}, "spec": {"since": "2030-01-01T00:00:00Z", "other": 1}}
+    assert from_dict(module.Widget, data).spec.since.year == 2030

@@ -15,7 +15,9 @@ def lost(stored, sent, path=""):
     if isinstance(stored, list) and isinstance(sent, list) and len(stored) == len(sent):
         return [each for pair in zip(stored, sent, strict=True) for each in lost(*pair, f"{path}[]")]
     return (
-        [] if stored == sent or (stored == [] and sent is None) else [f"{path}: {stored!r} became {sent!r}"]
+        []
+        if stored == sent or [stored, sent] in ([[], None], [None, []])
+        else [f"{path}: {stored!r} became {sent!r}"]
     )
 
 

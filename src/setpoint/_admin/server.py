@@ -16,9 +16,10 @@ from setpoint._admin.tls import ServingTls
 from setpoint._admin.view import OperatorView
 from setpoint._admin.watchdog import Watchdog
 from setpoint._model.errors import UsageError
+from setpoint._model.printable import logger_named
 from setpoint._spec.options import HostPort, Options, host_port
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 _PARTS = {"probes": PROBES, "metrics": METRICS, "the journal": JOURNAL}
 

@@ -1,7 +1,6 @@
 """Notices, from another thread, that the event loop has stopped turning, and finds who holds it."""
 
 import asyncio
-import logging
 import sys
 import sysconfig
 import threading
@@ -18,9 +17,10 @@ from setpoint._admin.view import OperatorView
 from setpoint._cache.lists import ListQuery
 from setpoint._cache.topics import Topic
 from setpoint._controller.controller import Controller
+from setpoint._model.printable import logger_named
 from setpoint._reconcile.keys import KeyState
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 BLOCKED_SECONDS = 1.0
 _TICK = 0.5

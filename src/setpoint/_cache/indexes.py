@@ -11,6 +11,8 @@ from setpoint._model.selectors import Term
 
 Bucket = tuple[Hashable, ...]
 
+_MOST_BUCKETS = 64
+
 BROKEN = object()
 """The value of an object that cannot be indexed. Every query looks there too, so it is never missed (G9)."""
 
@@ -23,22 +25,28 @@ class Plan(NamedTuple):
     """What an index goes by."""
 
     by_namespace: bool
-    label_keys: tuple[str, ...]
+    labels: tuple[tuple[str, bool], ...] | None
+    """Label keys, each with whether its value counts. With None, objects are filed under every label."""
     function: Hashable
 
 
 def plan_for(
     namespace: str | None, terms: tuple[Term, ...], function: Hashable, value: Hashable
 ) -> tuple[Plan, tuple[Bucket, ...]]:
-    """The index that serves a query, and the buckets in it that can hold a match."""
-    named = [(key, values) for key, operator, values in terms if operator == "In"]
-    chosen = [(key, values) for key, values in named if len(values) == 1] or named[:1]
+    """The index made for queries of this form, and the buckets in it that can hold a match."""
     buckets: list[Bucket] = [(namespace,) if namespace else ()]
-    for _, values in chosen:
-        buckets = [(*bucket, each) for bucket in buckets for each in sorted(values)]
+    chosen: list[tuple[str, bool]] = []
+    for key, _, values in sorted(_positive(terms), key=lambda term: len(term[2])):
+        if len(buckets) == 1 or len(buckets) * len(values) <= _MOST_BUCKETS:
+            chosen.append((key, bool(values)))
+            buckets = [(*bucket, each) for bucket in buckets for each in sorted(values) or [""]]
     if function is not None:
         buckets = [(*bucket, each) for bucket in buckets for each in (value, BROKEN)]
-    return Plan(bool(namespace), tuple(key for key, _ in chosen), function), tuple(buckets)
+    return Plan(bool(namespace), tuple(chosen), function), tuple(buckets)
+
+
+def _positive(terms: tuple[Term, ...]) -> list[Term]:
+    return [term for term in terms if term[1] in ("In", "Exists")]
 
 
 class Index:
@@ -55,6 +63,17 @@ class Index:
 
     def members(self, buckets: Iterable[Bucket]) -> Iterable[Key]:
         return (key for bucket in buckets for key in self._members.get(bucket, ()))
+
+    def narrowest(self, namespace: str | None, terms: tuple[Term, ...]) -> tuple[Bucket, ...]:
+        """In an index of all labels: the buckets of the term that the fewest objects and queries share."""
+        place = (namespace,) if namespace else ()
+        choices = [
+            tuple([(*place, key, each) for each in values or {None}]) for key, _, values in _positive(terms)
+        ]
+        return min(choices, key=lambda buckets: sum(map(self._crowd, buckets)))
+
+    def _crowd(self, bucket: Bucket) -> int:
+        return len(self._members.get(bucket, ())) + len(self.queries.get(bucket, ()))
 
     def values_of(self, entry: Entry) -> tuple[Hashable, ...]:
         assert self._function is not None
@@ -92,9 +111,14 @@ class Index:
 
     def _buckets_of(self, entry: Entry) -> tuple[Bucket, ...]:
         bucket: Bucket = (entry.key[0],) if self._plan.by_namespace else ()
-        if self._plan.label_keys:
+        if self._plan.labels is None:
+            return tuple(
+                [(*bucket, key, each) for key, value in entry.labels().items() for each in (value, None)]
+            )
+        if self._plan.labels:
             labels = entry.labels()
-            bucket += tuple(labels.get(key) for key in self._plan.label_keys)
+            for key, by_value in self._plan.labels:
+                bucket += (labels.get(key) if by_value or key not in labels else "",)
             if None in bucket:
                 return ()
         if self._function is None:

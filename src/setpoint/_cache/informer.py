@@ -8,8 +8,9 @@ from setpoint._cache.store import Store
 from setpoint._client.api import Api, NotKubernetes
 from setpoint._client.errors import ApiError, NoSuchKind, Unreachable
 from setpoint._client.watcher import Connected, Failed, Listed, Received, list_and_watch
+from setpoint._model.printable import logger_named
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 REFUSAL_SECONDS = 5.0  # rights that were granted along with the Deployment may take a moment to hold
 

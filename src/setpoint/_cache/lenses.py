@@ -1,6 +1,7 @@
 """Which part of an object a subscriber cares about, judged on the stored JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 from setpoint._cache.topics import Subscription
 from setpoint._client.entry import Entry
 from setpoint._model.diff import same
-from setpoint._model.wire import parse
+from setpoint._model.errors import DecodeError
 
 Path = tuple[str, ...]
 
@@ -21,7 +22,10 @@ class Lens(msgspec.Struct, frozen=True, gc=False):
     def differs(self, old: Entry | None, new: Entry | None) -> bool:
         if old is None or new is None:
             return old is not new
-        return old.uid != new.uid or self.edited(old, new)
+        try:
+            return old.uid != new.uid or self.edited(old, new)
+        except DecodeError:  # it is for the subscriber to meet, not for the watch (G9)
+            return True
 
     def edited(self, old: Entry, new: Entry) -> bool:
         return True
@@ -52,7 +56,7 @@ class Fields(Lens, frozen=True):
     paths: tuple[Path, ...]
 
     def edited(self, old: Entry, new: Entry) -> bool:
-        return not self.agree(parse(old.raw), parse(new.raw))
+        return any(map(_differs_at(old, new), self.paths))
 
     def agree(self, one: Any, other: Any) -> bool:
         return all(same(_at(one, path), _at(other, path)) for path in self.paths)
@@ -72,6 +76,13 @@ def leaves(data: dict[str, Any], above: Path = ()) -> Iterator[Path]:
             yield from leaves(value, (*above, key))
         else:
             yield (*above, key)
+
+
+@lru_cache(maxsize=1)
+def _differs_at(old: Entry, new: Entry) -> Callable[[Path], bool]:
+    """All the lenses on an object share this, so a change is parsed once and each path compared once."""
+    before, after = old.parsed(), new.parsed()
+    return cache(lambda path: not same(_at(before, path), _at(after, path)))
 
 
 def _at(data: Any, path: Path) -> Any:

@@ -1,21 +1,22 @@
 """Subscriptions to a list. Its result is kept up to date one object at a time."""
 
 import copy
-import logging
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from setpoint._cache.causes import Change, Changed, GroupKind
 from setpoint._cache.functions import Function, can_be_shared, identity, pin
-from setpoint._cache.indexes import Index, Plan, plan_for
+from setpoint._cache.indexes import Bucket, Index, Plan, plan_for
 from setpoint._cache.objects import UNKNOWN, name_of
 from setpoint._cache.topics import Subscription, Topic
 from setpoint._client.entry import Entry, Key
 from setpoint._model.diff import same
+from setpoint._model.printable import logger_named
 from setpoint._model.resource import Resource
-from setpoint._model.selectors import LabelSelector, satisfies, terms_of
+from setpoint._model.selectors import LabelSelector, Term, satisfies, terms_of
 
 _IDLE_QUERIES, _IDLE_INDEXES, _MANY_INDEXES = 32, 16, 100
+_MOST_LABEL_INDEXES = 8
 _ABSENT: Any = object()
 
 
@@ -45,10 +46,30 @@ class Lists:
             query = self.queries[question] = ListQuery(self, question, index, pin(view))
         return query
 
-    def index(self, plan: Plan, kind: type[Resource], function: Function | None) -> Index:
+    def place(
+        self, question: Question, terms: tuple[Term, ...], function: Function | None
+    ) -> tuple[Index, tuple[Bucket, ...]]:
+        """The index that serves a query, and its buckets there.
+
+        Each set of label keys gets an index of its own, which is small and exact. But every index costs a
+        walk of the store and a step in each event, so past the first few all others share one.
+        """
+        kind, namespace = question.kind, question.namespace
+        name = None if function is None else (kind, question.indexer)
+        plan, buckets = plan_for(namespace, terms, name, question.value)
+        if plan.labels and plan not in self.indexes:
+            is_full = sum(bool(each.labels) for each in self.indexes) >= _MOST_LABEL_INDEXES
+            if is_full and function is None:
+                shared = self._index(plan._replace(labels=None), kind, None)
+                return shared, shared.narrowest(namespace, terms)
+            if is_full:
+                plan, buckets = plan_for(namespace, (), name, question.value)
+        return self._index(plan, kind, function), buckets
+
+    def _index(self, plan: Plan, kind: type[Resource], function: Function | None) -> Index:
         if plan not in self.indexes:
             if len(self.indexes) == _MANY_INDEXES and function is not None:
-                logging.getLogger("setpoint").warning(
+                logger_named("setpoint").warning(
                     "%s has %d indexes. An index function that captures a value makes a new one for each: "
                     "have it return the object's values, and pass yours as index=(function, value)",
                     kind.kind,
@@ -78,9 +99,7 @@ class ListQuery:
         self.lists, self.question, self.view = lists, question, view
         self.topics: dict[Hashable, ListTopic] = {}  # one for each `keep`
         self._terms = terms_of(question.labels) if question.labels else ()
-        function = None if index is None else (question.kind, question.indexer)
-        plan, self._buckets = plan_for(question.namespace, self._terms, function, question.value)
-        self._index = lists.index(plan, question.kind, index)
+        self._index, self._buckets = lists.place(question, self._terms, index)
         self._values: dict[Key, Any] = {}
         self._sorted: tuple[Any, ...] | None = None
         self._shared = True

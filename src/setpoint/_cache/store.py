@@ -96,7 +96,8 @@ class Store:
                 self._change(held, None, snapshot.version)
         for key, entry in listed.items():
             old = self.entries.get(key)
-            if old is None or entry.version > old.version or (rewound and entry.raw != old.raw):
+            comparable = old is not None and (rewound or entry.version == old.version)
+            if old is None or entry.version > old.version or (comparable and entry.reads_unlike(old)):
                 self._change(old, entry, entry.version)
 
     def _clear_tombstones(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from setpoint._cli.karmada_input import read_objects
+from setpoint._model.printable import printable
 from setpoint._model.resource import describe
 from setpoint.operators.karmada.api import DEFAULT_SCHEDULER, Binding
 from setpoint.operators.karmada.capacity import UNLIMITED
@@ -48,7 +49,7 @@ def main(arguments: Sequence[str]) -> int:
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        print("\n\n".join("\n".join(_as_text(*answer)) for answer in answers))
+        print("\n\n".join("\n".join(map(printable, _as_text(*answer))) for answer in answers))
     return 0
 
 

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from setpoint._model.errors import SetpointError
+
 COMMANDS = {
     "run": "run an operator",
     "demo": "play the bundled stories on a local cluster",
@@ -27,6 +29,39 @@ def _usage() -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """A command's module has a `main(arguments) -> int`, which raises `SetpointError` for a mistake."""
+    try:
+        try:
+            return _dispatch(arguments)
+        finally:
+            sys.stdout.flush()
+    except SetpointError as error:
+        _complain(str(error))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as after `| head`
+        _discard_output()
+        return 141
+    except OSError as error:
+        _complain(f"{error.filename}: " * bool(error.filename) + (error.strerror or str(error)))
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _discard_output()
+    return 1
+
+
+def _complain(message: str) -> None:
+    from setpoint._model.printable import indented
+
+    print(f"setpoint: {indented(message)}", file=sys.stderr)
+
+
+def _discard_output() -> None:
+    """Or Python would try the buffered rest again as it exits, and print that failure too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _dispatch(arguments: Sequence[str] | None) -> int:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
     if name in ("-h", "--help", "help"):
         print(_usage(), end="")
@@ -45,17 +80,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
             file=sys.stderr,
         )
         return 2
-    from setpoint._model.errors import SetpointError
-
-    try:
-        status: int = import_module(f"setpoint._cli.{name}").main(rest)
-        sys.stdout.flush()
-    except SetpointError as error:
-        print(f"setpoint: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    status: int = import_module(f"setpoint._cli.{name}").main(rest)
     return status

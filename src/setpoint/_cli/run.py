@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import gc
-import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -19,9 +18,10 @@ from setpoint._manager.logs import configure_logging
 from setpoint._manager.manager import Hooks, connect_and_run
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import SetpointError, UsageError
+from setpoint._model.printable import logger_named
 from setpoint._spec.options import Options, RunOptions, options_from
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -12,7 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-log = logging.getLogger("setpoint")
+from setpoint._model.printable import logger_named
+
+log = logger_named("setpoint")
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT)
 EXIT_SECONDS = 4.6

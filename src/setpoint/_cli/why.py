@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 from setpoint._cli.address import address
 from setpoint._model.errors import UsageError
+from setpoint._model.printable import printable
 
 Report = dict[str, Any]
 
@@ -37,8 +38,7 @@ def main(arguments: Sequence[str]) -> int:
         print(json.dumps(report, indent=2))
     else:
         for line in _lines(report, bool(name)):
-            # Names and reasons come from the cluster, and must not drive the terminal.
-            print("".join(each if each.isprintable() else repr(each)[1:-1] for each in line))
+            print(printable(line))
     return 0
 
 

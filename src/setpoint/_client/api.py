@@ -2,8 +2,8 @@
 
 import asyncio
 import copy
-import logging
 from collections import Counter
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -12,11 +12,13 @@ from setpoint._client.entry import Entry, Key, entry_from
 from setpoint._client.environment import Environment
 from setpoint._client.errors import ApiError, NoSuchKind, NotFound, Unreachable, error_from
 from setpoint._client.limiter import TokenBucket
+from setpoint._client.scrubbing import Scrubber, is_about_secrets
 from setpoint._client.transport import MAX_RETRY_AFTER, Fence, Transport
 from setpoint._model.errors import DefinitionError
+from setpoint._model.printable import logger_named
 from setpoint._model.resource import Resource, require_kind
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 JSON = "application/json"
 MERGE = "application/merge-patch+json"
@@ -35,6 +37,7 @@ class _Served(msgspec.Struct):
     name: str
     kind: str
     namespaced: bool
+    verbs: list[str] | None = None
 
 
 class _Discovery(msgspec.Struct):
@@ -114,6 +117,8 @@ class Api:
                     share.spare += 1
             status = response.status
             self.requests[method, status] += 1
+            if (status >= 300 or response.warnings) and is_about_secrets(path):
+                Scrubber(body).scrub(response)
             for warning in response.warnings:
                 self._warn(warning)
             if 200 <= status < 300:
@@ -128,6 +133,31 @@ class Api:
             return entry_from(await self.send("GET", (await self.endpoint(kind)).item(key)))
         except NotFound:
             return None
+
+    async def write_status(
+        self, kind: type[Resource], version: int, write: Callable[[str], Awaitable[Entry]]
+    ) -> Entry:
+        """Calls `write` with the suffix of the path that takes the status of an object at `version`.
+
+        A CRD can gain or lose its status subresource at any time. The object's own path then drops the
+        status in silence, or the subresource is not found; either is a reason to look the kind up again.
+        """
+        if (await self.endpoint(kind)).has_status:
+            try:
+                return await write("/status")
+            except ApiError as error:
+                if error.code != 404 or (await self._look_up_again(kind)).has_status:
+                    raise
+            return await write("")
+        entry = await write("")
+        if entry.version == version and (await self._look_up_again(kind)).has_status:
+            return await write("/status")
+        return entry
+
+    async def _look_up_again(self, kind: type[Resource]) -> Endpoint:
+        if "." in kind.api_version:  # the group of every CRD has a dot
+            self.forget(kind)
+        return await self.endpoint(kind)
 
     async def endpoint(self, kind: type[Resource]) -> Endpoint:
         try:
@@ -157,7 +187,8 @@ class Api:
                 names = {each.name for each in served}
                 for each in served:
                     if "/" not in each.name:
-                        endpoint = Endpoint(root, each.name, each.namespaced, f"{each.name}/status" in names)
+                        has_status, is_stored = f"{each.name}/status" in names, each.verbs != ["create"]
+                        endpoint = Endpoint(root, each.name, each.namespaced, has_status, is_stored)
                         self._endpoints[api_version, each.kind] = endpoint
         if (api_version, kind) not in self._endpoints:
             raise NoSuchKind(f"the server has no kind {kind} in {api_version}; install its CRD")
@@ -166,7 +197,7 @@ class Api:
     async def _served_at(self, root: str) -> list[_Served]:
         try:
             return msgspec.json.decode(await self.send("GET", root), type=_Discovery).resources or []
-        except msgspec.DecodeError:
+        except (ValueError, RecursionError):
             pass
         except ApiError as error:
             if error.code != 404:
@@ -177,10 +208,9 @@ class Api:
             f"{self.transport.where} is not a Kubernetes API server; check the kubeconfig's server"
         )
 
-    def _warn(self, header: str) -> None:
-        if header not in self._warned:
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
             if len(self._warned) >= 1000:
                 self._warned.clear()
-            self._warned.add(header)
-            text = header.split(" ", 2)[-1].removeprefix('"').removesuffix('"').replace('\\"', '"')
+            self._warned.add(text)
             log.warning("the API server warns: %s", text)

@@ -1,7 +1,9 @@
 """The bodies of writes. No I/O."""
 
 import re
-from functools import cache
+from base64 import b64encode
+from collections.abc import Mapping
+from functools import cache, partial
 from random import Random
 from typing import Any, NamedTuple
 
@@ -11,11 +13,13 @@ from setpoint._client.api import JSON_PATCH, MERGE
 from setpoint._client.entry import Entry
 from setpoint._client.errors import Conflict
 from setpoint._model.base import Model, fields_of
+from setpoint._model.blanks import json_for
 from setpoint._model.diff import NullValue, merge_patch, rebase
 from setpoint._model.errors import UsageError
 from setpoint._model.frozen import freeze
 from setpoint._model.replace import replace
-from setpoint._model.resource import Resource, Untyped, describe
+from setpoint._model.resource import Resource, Untyped, describe, is_secret
+from setpoint._model.rough_json import Unmasker
 from setpoint._model.wire import encode, parse, to_json
 
 SERVER_METADATA = (
@@ -45,11 +49,29 @@ def require_object(obj: object, call: str) -> None:
 
 def new_object(obj: Resource) -> dict[str, Any]:
     """`obj` without what only the server may set, so that a copy of a stored object can be written."""
-    data: dict[str, Any] = to_json(obj)
+    data = _without_string_data(type(obj), json_for(type(obj), obj))
     metadata = data.setdefault("metadata", {})
     for key in _SERVER_KEYS.intersection(metadata):
         del metadata[key]
     return data
+
+
+def patch_changes(obj: Resource, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A merge patch of `obj` as plain JSON, in the fields that the server will store."""
+    if not isinstance(changes, Mapping):
+        raise UsageError('patch takes a mapping in wire names, such as {"metadata": {"labels": {"a": "b"}}}')
+    return _without_string_data(type(obj), to_json(dict(changes)))
+
+
+def _without_string_data(kind: type[Resource], body: dict[str, Any]) -> dict[str, Any]:
+    """The server moves a Secret's `stringData` to `data`, where no write could watch, skip or remove it."""
+    if not (is_secret(kind) and "stringData" in body):
+        return body
+    body = dict(body)
+    if not isinstance(texts := body.pop("stringData") or {}, dict):
+        raise UsageError("a Secret's stringData takes a mapping of names to text")
+    encoded = {k: None if v is None else b64encode(str(v).encode()).decode() for k, v in texts.items()}
+    return {**body, "data": {**(body.get("data") or {}), **encoded}} if texts else body
 
 
 def generated_name(prefix: str, random: Random) -> str:
@@ -116,7 +138,7 @@ def _holds_status(kind: type[Resource], model: type[Model]) -> bool:
 def update_patch(old: Resource, new: Resource, stored: Entry, *, has_status: bool) -> Patch | None:
     """What changes `stored` as `old` was changed into `new`, or None if that is nothing."""
     held = parse(stored.raw)
-    wanted = rebase(old, new, held)
+    wanted = _without_string_data(type(old), rebase(old, new, held, partial(json_for, type(old))))
     if wanted is held:
         return None
     if has_status and wanted.get("status") is not held.get("status"):
@@ -126,26 +148,36 @@ def update_patch(old: Resource, new: Resource, stored: Entry, *, has_status: boo
         )
     metadata = {key: value for key, value in wanted["metadata"].items() if key not in SERVER_METADATA}
     metadata.update({key: value for key, value in held["metadata"].items() if key in SERVER_METADATA})
-    return _guarded(held, {**wanted, "metadata": metadata}, stored.version)
+    return guarded_patch(held, {**wanted, "metadata": metadata}, stored.version)
 
 
 class _Status(msgspec.Struct, gc=False):
-    status: Any = None
+    status: msgspec.Raw = msgspec.Raw(b"null")
 
 
 _decode_status = msgspec.json.Decoder(_Status).decode
 
 
-def status_patch(old: Any, new: Any, stored: Entry) -> Patch | None:
-    held = _decode_status(stored.raw).status
-    wanted = rebase(old, new, held)
+def _status_in(raw: bytes) -> Any:
+    """Raises `DecodeError` if the status cannot be read, but not for the rest of the object (G9)."""
+    try:
+        return parse(bytes(_decode_status(raw).status))
+    except (ValueError, RecursionError):
+        unmasker = Unmasker(raw)
+        piece = bytes(_decode_status(unmasker.text).status)
+        return None if piece == b"null" else parse(unmasker.original(piece))
+
+
+def status_patch(old: Any, new: Any, stored: Entry, kind: type[Resource] = Resource) -> Patch | None:
+    held = _status_in(stored.raw)
+    wanted = rebase(old, new, held, partial(json_for, kind))
     if wanted is held:
         return None
     before, after = ({} if status is None else {"status": status} for status in (held, wanted))
-    return _guarded(before, after, stored.version)
+    return guarded_patch(before, after, stored.version)
 
 
-def _guarded(held: dict[str, Any], wanted: dict[str, Any], version: int) -> Patch | None:
+def guarded_patch(held: dict[str, Any], wanted: dict[str, Any], version: int) -> Patch | None:
     try:
         patch = merge_patch(held, wanted)
     except NullValue:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from setpoint._client import bodies
 from setpoint._client.api import APPLY, JSON, MERGE, Api
 from setpoint._client.config import Config
+from setpoint._client.emptying import emptying_patch, may_empty
 from setpoint._client.endpoint import check_namespace, checked_key
 from setpoint._client.entry import Entry, Key, entry_from, key_of
 from setpoint._client.errors import ApiError, Conflict, NotFound
@@ -17,6 +18,7 @@ from setpoint._client.kubeconfig import load_config
 from setpoint._client.listing import Selection, Snapshot, take_snapshot
 from setpoint._client.transport import HttpTransport
 from setpoint._client.watcher import Connected, Failed, Listed, list_and_watch
+from setpoint._model.errors import DecodeError
 from setpoint._model.resource import Resource, describe, require_kind
 from setpoint._model.selectors import Labels, as_selector
 from setpoint._model.wire import decoder_for, encode
@@ -113,20 +115,27 @@ class Client:
                     yield what, decoder_for(kind)(entry.raw)
 
     async def create(self, obj: R) -> R:
-        """Raises `AlreadyExists` if the name is taken."""
+        """Raises `AlreadyExists` if the name is taken. A review, which is not stored, needs no name."""
         bodies.require_object(obj, "create")
         self._permit(type(obj), True)
         data, meta = bodies.new_object(obj), obj.metadata
         if meta.generate_name and not meta.name:
             data["metadata"]["name"] = bodies.generated_name(meta.generate_name, self._api.environment.random)
-        key = checked_key(type(obj), data["metadata"].get("name", ""), meta.namespace)
-        path = (await self._api.endpoint(type(obj))).collection(key[0])
+        endpoint = await self._api.endpoint(type(obj))
+        name = data["metadata"].get("name", "") if endpoint.is_stored else "review"
+        path = endpoint.collection(checked_key(type(obj), name, meta.namespace)[0])
         return decoder_for(type(obj))(await self._api.send("POST", path, encode(data), JSON))
 
     async def apply(self, obj: R, *, field_manager: str = "setpoint") -> R:
         """Forced server-side apply."""
         path = f"{await self._path(obj, 'apply')}?force=true&fieldManager={quote(field_manager, safe='')}"
-        return await self._patch(obj, path, bodies.Patch(bodies.apply_body(bodies.new_object(obj)), APPLY))
+        data = bodies.new_object(obj)
+        if may_empty(type(obj), data):
+            with suppress(ApiError, DecodeError):  # the apply has the last word
+                stored = await self._api.fetch(type(obj), key_of(obj))
+                if stored and (first := emptying_patch(data, stored, field_manager)):
+                    await self._api.send("PATCH", path.partition("?")[0], *first)
+        return await self._patch(obj, path, bodies.Patch(bodies.apply_body(data), APPLY))
 
     async def update(self, old: R, new: R) -> R:
         """Changes only what differs. Raises `Conflict` if the object has changed since `old` was read."""
@@ -141,13 +150,19 @@ class Client:
         path = await self._path(obj, "set_status")
         bodies.check_was_read(obj, "set_status")
         wanted = bodies.checked_status(obj, status)
-        patch = bodies.status_patch(bodies.status_of(obj), wanted, await self._stored(obj, path))
-        has_status = (await self._api.endpoint(type(obj))).has_status
-        return await self._patch(obj, f"{path}/status" if has_status else path, patch)
+        stored = await self._stored(obj, path)
+        if (patch := bodies.status_patch(bodies.status_of(obj), wanted, stored, type(obj))) is None:
+            return obj
+
+        async def write(suffix: str) -> Entry:
+            return entry_from(await self._api.send("PATCH", path + suffix, *patch))
+
+        return (await self._api.write_status(type(obj), stored.version, write)).model(type(obj))
 
     async def patch(self, obj: R, changes: Mapping[str, Any]) -> R:
         """A JSON merge patch, in wire names. None removes a key."""
-        return await self._patch(obj, await self._path(obj, "patch"), bodies.Patch(encode(changes), MERGE))
+        path = await self._path(obj, "patch")
+        return await self._patch(obj, path, bodies.Patch(encode(bodies.patch_changes(obj, changes)), MERGE))
 
     async def delete(self, obj: Resource) -> None:
         """Deletes this very object, if `obj` has a UID. One that is already gone is no error."""
@@ -195,6 +210,6 @@ def _differences(known: dict[Key, Entry], snapshot: Snapshot) -> list[tuple[str,
         old = known.get(entry.key)
         if old is None or old.uid != entry.uid:
             events.append(("ADDED", entry))
-        elif old.version != entry.version:
+        elif old.version != entry.version or entry.reads_unlike(old):
             events.append(("MODIFIED", entry))
     return events

@@ -21,7 +21,14 @@ class Response(msgspec.Struct, gc=False):
     status: int
     body: bytes
     retry_after: int | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # their texts
+    location: str | None = None  # of a redirect
+
+
+def _warnings_in(header: str) -> tuple[str, ...]:
+    """A proxy may join several headers with commas. Code 299 is the API server's; others are caches'."""
+    found = re.findall(r'(?:^|,) *([0-9]{3}) \S+ "((?:[^"\\]|\\.)*+)"', header)
+    return tuple(re.sub(r"\\(.)", r"\1", text) for code, text in found if code == "299")
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -67,9 +74,12 @@ class Connection(asyncio.BufferedProtocol):
     def response(self) -> Response:
         response = Response(self.status, self.take())
         if self.status >= 300:
-            response.retry_after = next((int(v) for v in self._headers(b"retry-after") if v.isdigit()), None)
+            response.retry_after = next(
+                (int(v) for v in self._headers(b"retry-after") if v.isdigit() and len(v) < 10), None
+            )
+            response.location = next((v.decode("latin-1") for v in self._headers(b"location")), None)
         if b"\nWarning:" in self._head or b"\nwarning:" in self._head:
-            response.warnings = tuple(value.decode(errors="replace") for value in self._headers(b"warning"))
+            response.warnings = _warnings_in(b", ".join(self._headers(b"warning")).decode(errors="replace"))
         return response
 
     def is_gzipped(self) -> bool:
@@ -84,6 +94,10 @@ class Connection(asyncio.BufferedProtocol):
         self._deadline, self._limit = self._loop.time() + seconds, seconds
         if self._timer is None or self._timer_at > self._deadline:
             self._set_timer(give_up)
+
+    def has_been_silent(self) -> bool:
+        """Whether the request under way has had no answer for over a second."""
+        return not self.status and self._loop.time() - (self._deadline - self._limit) > 1
 
     def _set_timer(self, give_up: Callable[["Connection", float], None]) -> None:
         if self._timer is not None:

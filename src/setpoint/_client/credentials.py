@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import logging
 import math
 import os
 import ssl
@@ -13,9 +12,10 @@ from setpoint._client.config import Config, ExecPlugin, Pem
 from setpoint._client.errors import Unreachable
 from setpoint._client.exec_plugin import Grant, run_plugin
 from setpoint._client.tls import tls_context
+from setpoint._model.printable import logger_named
 from setpoint._yaml.text import text_of
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 REREAD_SECONDS = 60.0
 _PLUGIN_PAUSE = 1.0

@@ -6,8 +6,9 @@ import ipaddress
 import os
 import socket
 import ssl
+import string
 from functools import cached_property
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
 from setpoint._client.config import Config
 from setpoint._client.connection import Connection
@@ -15,6 +16,7 @@ from setpoint._client.credentials import contents
 from setpoint._client.errors import ConfigError
 from setpoint._client.tls import tls_context
 
+_NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
 
@@ -64,14 +66,27 @@ def _split(url: str, what: str) -> tuple[SplitResult, str, int]:
     raise ConfigError(f"the URL of {what} is malformed; write it as SCHEME://HOST:PORT")
 
 
+async def _connect(host: str, port: int, tls: ssl.SSLContext | None, name: str | None) -> Connection:
+    """Tries a name's addresses side by side, so that a silent one does not hide the others."""
+    loop = asyncio.get_running_loop()
+    if _address(host):
+        return (await loop.create_connection(Connection, host, port, ssl=tls, server_hostname=name))[1]
+    from aiohappyeyeballs import start_connection  # uvloop lacks asyncio's happy_eyeballs_delay
+
+    addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    sock = await start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
+    return (await loop.create_connection(Connection, sock=sock, ssl=tls, server_hostname=name))[1]
+
+
 class Dialer:
     def __init__(self, config: Config) -> None:
         server, self._host, self._port = _split(config.server, "the API server")
         self._config = config
-        self._name = config.tls_server_name or self._host
+        self._name = (config.tls_server_name or self._host).removesuffix(".")  # as RFC 6066 and Go do
         self.authority = server.netloc.rpartition("@")[2]
         self.prefix = server.path.rstrip("/")
         self.where = f"{server.scheme}://{self.authority}{self.prefix}"
+        self._scheme, self._origin = server.scheme, f"{server.scheme}://{self.authority}"
         self.headers = b""
         self._proxy_headers = b""
         url = config.proxy_url or proxy_from_environment(server.scheme, self._host, self._port)
@@ -86,19 +101,30 @@ class Dialer:
             self.prefix, self.headers = self.where, self._proxy_headers
         self.where += f" (through the proxy {host}:{port})"
 
+    def target_for(self, location: str, target: str) -> str | None:
+        """The request target for a redirect from `target`, or None if that leads to another server."""
+        try:
+            url = urlsplit(urljoin(urljoin(self._origin, target), location))
+            if (url.scheme, url.hostname) != (self._scheme, self._host):
+                return None
+            if (_PORTS[url.scheme] if url.port is None else url.port) != self._port:
+                return None
+        except ValueError:
+            return None
+        path = quote((url.path or "/") + f"?{url.query}" * bool(url.query), safe=string.punctuation)
+        return path if target.startswith("/") else self._origin + path
+
     async def dial(self, tls: ssl.SSLContext | None) -> Connection:
         loop, name = asyncio.get_running_loop(), self._name if tls else None
         if self._proxy is None:
-            _, made = await loop.create_connection(
-                Connection, self._host, self._port, ssl=tls, server_hostname=name
-            )
+            made = await _connect(self._host, self._port, tls, name)
         elif self._proxy[0].scheme.startswith("socks"):
             sock = await self._through_socks(*self._proxy)
             _, made = await loop.create_connection(Connection, sock=sock, ssl=tls, server_hostname=name)
         else:
             proxy, host, port = self._proxy
             outer = self._proxy_tls if proxy.scheme == "https" else None
-            _, made = await loop.create_connection(Connection, host, port, ssl=outer)
+            made = await _connect(host, port, outer, host.removesuffix(".") if outer else None)
             if tls is not None:
                 made = await self._tunnel(made, tls)
         made.tls = tls

@@ -29,6 +29,7 @@ class Endpoint:
     plural: str
     namespaced: bool
     has_status: bool
+    is_stored: bool = True  # a review is not: it is a question, and the answer to its create is all there is
 
     def collection(self, namespace: str | None) -> str:
         if namespace:

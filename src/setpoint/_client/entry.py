@@ -2,12 +2,16 @@
 
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 
-from setpoint._model.resource import Resource
-from setpoint._model.wire import decoder_for
+from setpoint._model.diff import same
+from setpoint._model.errors import DecodeError
+from setpoint._model.resource import Resource, path_of
+from setpoint._model.rough_json import decode_around
+from setpoint._model.wire import decoder_for, parse
 
 R = TypeVar("R", bound=Resource)
 
@@ -84,24 +88,45 @@ class Entry(msgspec.Struct, gc=False, eq=False):
             held[kind] = decoder_for(kind)(self.raw)
         return held[kind]  # type: ignore[no-any-return]
 
+    def parsed(self) -> Any:
+        """The JSON as dicts and lists, which are shared and must not be changed. Raises `DecodeError`."""
+        return _parsed(self)
+
+    def reads_unlike(self, other: "Entry") -> bool:
+        """A CRD's defaults and conversions apply on reading, so one version can come to read differently."""
+        if self.raw == other.raw:
+            return False
+        try:
+            return not same(*({**each.parsed(), "apiVersion": 0, "kind": 0} for each in (self, other)))
+        except DecodeError:
+            return True
+
     def labels(self) -> Mapping[str, str]:
         if isinstance(self.decoded, Resource):
             return self.decoded.metadata.labels
-        return _decode_details(self.raw).metadata.labels or {}
+        return decode_around(_decode_details, self.raw).metadata.labels or {}
 
     def finalizers(self) -> tuple[str, ...]:
-        return _decode_details(self.raw).metadata.finalizers or ()
+        return decode_around(_decode_details, self.raw).metadata.finalizers or ()
 
     def ends_deletion(self) -> bool:
         """Whether nothing holds up its deletion any more. The server removes it as it stores this."""
         if not self.deleting:
             return False
-        details = _decode_details(self.raw).metadata
+        details = decode_around(_decode_details, self.raw).metadata
         return not details.finalizers and not details.deletion_grace_period_seconds
 
 
+@lru_cache(maxsize=2)  # the two versions of a change, for all who look at it
+def _parsed(entry: Entry) -> Any:
+    try:
+        return parse(entry.raw)
+    except DecodeError as error:
+        raise DecodeError(f"{path_of(*entry.key)}: {error}") from None
+
+
 def entry_from(raw: bytes) -> Entry:
-    meta = _decode_head(raw).metadata
+    meta = decode_around(_decode_head, raw).metadata
     key = (sys.intern(meta.namespace), meta.name)
     return Entry(key, meta.uid, version_of(meta.resource_version), meta.deletion_timestamp is not None, raw)
 

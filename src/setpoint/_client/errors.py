@@ -1,10 +1,9 @@
 """How a request can fail."""
 
-from typing import Any
-
 import msgspec
 
 from setpoint._model.errors import SetpointError
+from setpoint._model.rough_json import decode_around
 
 
 class ConfigError(SetpointError):
@@ -77,18 +76,39 @@ _BY_REASON = {error.reason: error for error in (NotFound, AlreadyExists, Conflic
 _BY_CODE: dict[int, type[ApiError]] = {error.code: error for error in (Conflict, Forbidden, Invalid)}
 
 
+class _Cause(msgspec.Struct):
+    reason: str | None = None
+    field: str | None = None
+    message: str | None = None
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] | None = None
+
+
+class _Status(msgspec.Struct):
+    kind: str = ""
+    code: int | None = None
+    reason: str | None = None
+    message: str | None = None
+    details: _Details | None = None
+
+
+_decode_status = msgspec.json.Decoder(_Status).decode
+
+
 def error_from(code: int, body: bytes) -> ApiError:
     """The error for a response, or for the Status in a watch's ERROR event."""
     try:
-        status: Any = msgspec.json.decode(body)
+        status = decode_around(_decode_status, body)
     except ValueError:
         status = None
-    if not isinstance(status, dict) or status.get("kind") != "Status":
+    if status is None or status.kind != "Status":
         # A proxy's page. Its 404 says nothing about the object, so it must not become NotFound.
         text = " ".join(body[:200].decode(errors="replace").split())
         return _BY_CODE.get(code, ApiError)(f"HTTP {code}: {text or 'no body'}", code=code)
-    code, reason = status.get("code") or code, status.get("reason") or ""
-    message = status.get("message") or f"HTTP {code} {reason}"
+    code, reason = status.code or code, status.reason or ""
+    message = status.message or f"HTTP {code} {reason}"
     if code == 401:
         message += ": the server did not accept the credentials; log in again or renew the kubeconfig's user"
     elif code == 403 and " cannot " in message:
@@ -96,7 +116,5 @@ def error_from(code: int, body: bytes) -> ApiError:
             "; grant that right with RBAC (`setpoint manifests` prints the rules that an operator needs)"
         )
     error = (_BY_REASON.get(reason) or _BY_CODE.get(code, ApiError))(message, code=code, reason=reason)
-    error._causes = tuple(
-        cause.get("reason", "") for cause in (status.get("details") or {}).get("causes") or ()
-    )
+    error._causes = tuple(cause.reason or "" for cause in (status.details and status.details.causes) or ())
     return error

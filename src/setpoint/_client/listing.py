@@ -9,6 +9,7 @@ from setpoint._client.api import Api
 from setpoint._client.entry import Entry, entry_from, version_of
 from setpoint._client.errors import ApiError
 from setpoint._model.resource import Resource
+from setpoint._model.rough_json import Unmasker
 from setpoint._model.selectors import LabelSelector
 
 FIRST_PAGE = 100  # it comes from etcd; the server's cache can serve the rest, once it has caught up
@@ -50,6 +51,16 @@ class _Page(msgspec.Struct):
 _decode_page = msgspec.json.Decoder(_Page).decode
 
 
+def _split(body: bytes) -> tuple[_Page, list[bytes]]:
+    try:
+        page = _decode_page(body)
+        return page, [bytes(item) for item in page.items or ()]
+    except (ValueError, RecursionError):
+        unmasker = Unmasker(body)
+        page = _decode_page(unmasker.text)
+        return page, [unmasker.original(bytes(item)) for item in page.items or ()]
+
+
 async def take_snapshot(api: Api, selection: Selection) -> Snapshot:
     entries: list[Entry] = []
     paging: dict[str, object] = {"limit": FIRST_PAGE}
@@ -61,11 +72,16 @@ async def take_snapshot(api: Api, selection: Selection) -> Snapshot:
                 raise
             entries, paging = [], {}  # the token expired; one big page cannot
             continue
-        page = _decode_page(body)
-        items = page.items or []
-        entries += [entry_from(bytes(item)) for item in items]
+        page, items = _split(body)
+        entries += map(entry_from, items)
         if not page.metadata.token:
             return Snapshot(entries, version_of(page.metadata.version))
         # etcd counts all that remains for every page, so small pages make a long list quadratic.
-        limit = max(FIRST_PAGE, _PAGE_BYTES * len(items) // len(body))
+        limit = max(2, _PAGE_BYTES * len(items) // len(body)) if items else FIRST_PAGE
         paging = {"limit": limit, "continue": page.metadata.token}
+
+
+async def current_version(api: Api, selection: Selection) -> int:
+    """How far the server has come. It asks without the labels, which could make it search the whole kind."""
+    page, _ = _split(await api.send("GET", await selection._replace(labels=None).path(api, limit=1)))
+    return version_of(page.metadata.version)

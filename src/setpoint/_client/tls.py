@@ -1,8 +1,10 @@
 """TLS contexts from PEM data."""
 
 import os
+import re
 import ssl
 import tempfile
+from contextlib import suppress
 
 from setpoint._client.errors import Unreachable
 
@@ -17,7 +19,7 @@ def tls_context(authority: bytes | None, identity: bytes | None, *, insecure: bo
         if insecure:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         elif authority:
-            context.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
+            _load_authority(context, authority)
         else:
             context.load_default_certs()
     except (ssl.SSLError, ValueError):
@@ -32,6 +34,15 @@ def tls_context(authority: bytes | None, identity: bytes | None, *, insecure: bo
             "the client certificate and key are not a matching PEM pair; replace them"
         ) from None
     return context
+
+
+def _load_authority(context: ssl.SSLContext, bundle: bytes) -> None:
+    """As in Go, a certificate that cannot be read is passed over."""
+    for pem in re.findall(rb"-----BEGIN [A-Z0-9 ]*CERTIFICATE-----[^-]*-----END [^-]*-----", bundle):
+        with suppress(ssl.SSLError):
+            context.load_verify_locations(cadata=pem.decode("ascii", errors="ignore"))
+    if not context.cert_store_stats()["x509"]:
+        raise ValueError("no certificate")
 
 
 def _load_identity(context: ssl.SSLContext, pem: bytes) -> None:

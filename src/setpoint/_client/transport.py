@@ -15,6 +15,7 @@ from setpoint._client.errors import LineTooLong, Unreachable, error_from
 
 MAX_LINE = 16 << 20
 MAX_RETRY_AFTER = 60
+_MAX_REDIRECTS = 10
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 25.0  # below what load balancers allow before they drop a connection unannounced
 
@@ -51,7 +52,8 @@ class HttpTransport:
     async def request(
         self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
     ) -> Response:
-        credentials, retried = self._credentials, False
+        credentials, retried, redirects = self._credentials, False, 0
+        target = self._dialer.prefix + path
         # The server sends a plain list in small pieces, which cost both sides more than gzip does.
         gzip = method == "GET" and self._compress
         while True:
@@ -63,11 +65,14 @@ class HttpTransport:
             try:
                 if fence is not None:
                     fence()
-                connection.send(self._encode(method, path, body, content_type, gzip))
+                connection.send(self._encode(method, target, body, content_type, gzip))
                 await connection.progress()
                 if not connection.complete:
+                    self._drop_idle()  # after a load balancer's failover they are all dead, and say nothing
                     raise self._unreachable(connection.failure, sent=True)
-            except BaseException:
+            except BaseException as error:
+                if isinstance(error, asyncio.CancelledError) and connection.has_been_silent():
+                    self._drop_idle()  # the caller's own time limit may be what met a silent connection
                 connection.close()
                 raise
             response = connection.response()
@@ -76,6 +81,9 @@ class HttpTransport:
                 response.body = self._inflate(response.body)
             if response.status < 300:
                 return response
+            if redirects < _MAX_REDIRECTS and (moved := self._redirected(method, target, response)):
+                target, redirects = moved, redirects + 1
+                continue
             response.body = credentials.scrub(response.body)
             if response.status != 401 or retried:
                 return response
@@ -85,25 +93,40 @@ class HttpTransport:
                 return response
             retried = True
 
+    async def _open(self, path: str, timeout: float) -> Connection:
+        """A connection on which the answer to a GET has begun, with status 200."""
+        target, redirects = self._dialer.prefix + path, 0
+        while True:
+            await self._credentials.refresh()
+            # Never a pooled connection: one that died while idle would pass for a quiet watch.
+            connection = await self._dial()
+            edition = self._credentials.edition
+            connection.expire_in(timeout, self._give_up)
+            try:
+                connection.send(self._encode("GET", target, b"", ""), streaming=True)
+                while connection.status != 200 and not connection.complete:
+                    if connection.failure is not None:
+                        raise self._unreachable(connection.failure, sent=True)
+                    await connection.progress()
+            except BaseException:
+                connection.close()
+                raise
+            if connection.status == 200:
+                return connection
+            refusal = connection.response()
+            connection.close()
+            if redirects < _MAX_REDIRECTS and (moved := self._redirected("GET", target, refusal)):
+                target, redirects = moved, redirects + 1
+                continue
+            if refusal.status == 401:
+                self._credentials.refused(edition)
+            elif refusal.retry_after and (refusal.status == 429 or refusal.status >= 500):
+                await asyncio.sleep(min(refusal.retry_after, MAX_RETRY_AFTER))
+            raise error_from(refusal.status, self._credentials.scrub(refusal.body))
+
     async def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
-        await self._credentials.refresh()
-        # Never a pooled connection: one that died while idle would pass for a quiet watch.
-        connection = await self._dial()
-        edition = self._credentials.edition
-        connection.expire_in(timeout, self._give_up)
+        connection = await self._open(path, timeout)
         try:
-            connection.send(self._encode("GET", path, b"", ""), streaming=True)
-            while connection.status != 200:
-                if connection.complete:
-                    refusal = connection.response()
-                    if refusal.status == 401:
-                        self._credentials.refused(edition)
-                    elif refusal.retry_after and (refusal.status == 429 or refusal.status >= 500):
-                        await asyncio.sleep(min(refusal.retry_after, MAX_RETRY_AFTER))
-                    raise error_from(refusal.status, self._credentials.scrub(refusal.body))
-                if connection.failure is not None:
-                    raise self._unreachable(connection.failure, sent=True)
-                await connection.progress()
             yield []
             unfinished = bytearray()
             while True:
@@ -129,8 +152,17 @@ class HttpTransport:
         self._closed = True
         self._drop_idle()
 
-    def _encode(self, method: str, path: str, body: bytes, content_type: str, gzip: bool = False) -> bytes:
-        start = f"{method} {self._dialer.prefix}{path}".encode()
+    def _redirected(self, method: str, target: str, response: Response) -> str | None:
+        """Where to send the request again. Never to another server, which would get the credentials."""
+        # The others would turn a write into a GET, whose answer would pass for the write's.
+        if not response.location or response.status not in (307, 308, *(301, 302, 303) * (method == "GET")):
+            return None
+        if (moved := self._dialer.target_for(response.location, target)) is None:
+            response.body = b"a redirect to another server is not followed; correct the kubeconfig's server"
+        return moved
+
+    def _encode(self, method: str, target: str, body: bytes, content_type: str, gzip: bool = False) -> bytes:
+        start = f"{method} {target}".encode()
         about = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n" if body else "\r\n"
         accept = b"Accept-Encoding: gzip\r\n" if gzip else b""
         return b"".join((start, self._common, self._credentials.headers, accept, about.encode(), body))

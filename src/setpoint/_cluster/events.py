@@ -1,7 +1,6 @@
 """Events, sent in the background: repeats are counted, floods are dropped, and no pass waits for them."""
 
 import asyncio
-import logging
 from collections import OrderedDict
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,10 +9,11 @@ from urllib.parse import quote
 
 from setpoint._client.api import JSON, MERGE, Api
 from setpoint._client.errors import AlreadyExists, ApiError, NotFound, Unreachable
+from setpoint._model.printable import logger_named
 from setpoint._model.resource import Resource
 from setpoint._model.wire import encode
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 BURST, REFILL_SECONDS = 25, 300.0  # for each object and type, as in client-go
 _REMEMBERED = 4096

@@ -14,6 +14,7 @@ from setpoint._model.conditions import Condition
 
 _DESCRIPTION_LENGTH = 240
 _OPEN = "x-kubernetes-preserve-unknown-fields"
+_KEEPS_MORE = "The server keeps further fields here. Declare those that you need."
 _UNSPEAKABLE = re.compile(r'["\\\x00-\x1f]')  # msgspec refuses these in the name of a field
 
 _CONDITION = {
@@ -29,6 +30,8 @@ def module_for(definitions: Sequence[Definition]) -> str:
     kinds = [
         (module.name_kind(each, version), each, version) for each in definitions for version in each.versions
     ]
+    for name, _, _ in kinds:
+        module.reserve_parts_of(name)
     for name, definition, version in kinds:
         module.add_kind(name, definition, version)
     groups = ", ".join(dict.fromkeys(each.group for each in definitions))
@@ -40,6 +43,8 @@ class _Module(Translator):
         super().__init__()
         self._taken = {*HOMES, *dir(builtins), *keyword.kwlist, "I", "O"}
         self._parts: dict[object, str] = {}
+        self._reserved: dict[Path, str] = {}
+        self._kind: tuple[str, str] = ("", "")  # the group and kind that is being added
 
     def _claim(self, candidates: list[str]) -> str:
         name = first_free(candidates, self._taken)
@@ -52,7 +57,12 @@ class _Module(Translator):
             name += version.capitalize().replace("-", "")
         return self._claim([name, pascal_case(definition.group.partition(".")[0]) + name])
 
+    def reserve_parts_of(self, kind: str) -> None:
+        """So that `SignerSpec` is the spec of Signer, whatever fields other kinds have."""
+        self._reserved.update({(kind, part): self._claim([kind + part]) for part in ("Spec", "Status")})
+
     def add_kind(self, name: str, definition: Definition, version: str) -> None:
+        self._kind = definition.group, definition.kind
         schema = definition.versions[version]
         properties = dict(schema.get("properties", {}))
         if schema.get(_OPEN) or schema.get("additionalProperties"):
@@ -72,18 +82,15 @@ class _Module(Translator):
         properties = schema.get("properties")
         if not properties or schema.get("type", "object") != "object":
             return None
-        # A class could not hold all that these may.
-        if (
-            schema.get(_OPEN)
-            or schema.get("additionalProperties")
-            or any(map(_UNSPEAKABLE.search, properties))
-        ):
-            return "Json"
+        if schema.get("additionalProperties") or any(map(_UNSPEAKABLE.search, properties)):
+            return "Json"  # a class could not hold all that the schema names
         if schema.get("x-kubernetes-embedded-resource"):
             envelope = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
             return self._part(
                 "Model", {**schema, "properties": {**envelope, **properties, "metadata": {}}}, path
             )
+        if schema.get(_OPEN):
+            return self._part("Model", schema, path)
         if _is_selector(properties):
             return "LabelSelector"
         if not _is_condition(schema):
@@ -92,18 +99,21 @@ class _Module(Translator):
         return self._part("Condition", {**schema, "properties": more}, path) if more else "Condition"
 
     def _part(self, base: str, schema: Schema, path: Path) -> str:
-        """Parts that are alike in name and content, as in two versions of a kind, share a class."""
+        """Parts that are alike in name and content share a class, unless it bears another kind's name."""
         attributes = self.attributes(schema, path)
         kind, own = path[0], path[-1]
-        key = (own, base, attributes)
-        if key not in self._parts:
-            candidates = [] if len(path) == 2 else [own, path[-2] + own]
-            self._parts[key] = self._claim([*(each for each in candidates if len(each) <= 40), kind + own])
-            self.classes.append(Class(self._parts[key], base, attributes))
-        return self._parts[key]
+        for_all = own, base, attributes
+        for_this_kind = self._kind, for_all
+        if name := self._parts.get(for_this_kind) or (len(path) > 2 and self._parts.get(for_all)):
+            return name
+        neutral = [each for each in (own, path[-2] + own) if len(path) > 2 and len(each) <= 40]
+        name = self._reserved.pop(path, None) or self._claim([*neutral, kind + own])
+        self._parts[for_all if name in neutral else for_this_kind] = name
+        self.classes.append(Class(name, base, attributes, doc=_KEEPS_MORE if schema.get(_OPEN) else ""))
+        return name
 
     def may_be_absent(self, schema: Schema, annotation: str) -> bool:
-        return bool(schema.get("nullable")) or "default" in schema
+        return "default" in schema
 
     def describe(self, schema: Schema) -> str:
         parts = [_summary(schema)]

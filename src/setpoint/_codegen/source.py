@@ -12,6 +12,7 @@ from setpoint._model.base import camel_case
 HOMES = {
     "Mapping": "collections.abc",
     "datetime": "datetime",
+    "Annotated": "typing",
     "MicroTime": "setpoint._model.annotations",
     **dict.fromkeys(("Condition", "Json", "LabelSelector", "LabelSelectorRequirement", "Model"), "setpoint"),
     **dict.fromkeys(("ObjectMeta", "OwnerReference", "Quantity", "Resource", "field"), "setpoint"),

@@ -6,6 +6,7 @@ from typing import Any
 
 from setpoint._codegen.names import field_names, pascal_case, singular
 from setpoint._codegen.source import Attribute, Class
+from setpoint._model.annotations import SENT_WHEN_EMPTY
 
 Schema = Mapping[str, Any]
 Path = tuple[str, ...]
@@ -64,13 +65,17 @@ class Translator(ABC):
         made = []
         for wire_name, each in properties.items():
             annotation = self.annotation(each, (*path, pascal_case(wire_name)))
+            is_collection = annotation.startswith(("tuple[", "Mapping["))
+            optional = annotation if annotation == "Json" else f"{annotation} | None"
             default: str | None
             if wire_name in (schema.get("required") or ()) and not self.may_be_absent(each, annotation):
-                default = None
-            elif annotation.startswith(("tuple[", "Mapping[")):
+                annotation, default = optional if each.get("nullable") else annotation, None
+            elif is_collection and each.get("default"):
+                annotation, default = f'Annotated[{optional}, "{SENT_WHEN_EMPTY}"]', "None"
+            elif is_collection:
                 default = "()" if annotation.startswith("tuple[") else "{}"
             else:
-                annotation, default = annotation if annotation == "Json" else f"{annotation} | None", "None"
+                annotation, default = optional, "None"
             made.append(Attribute(names[wire_name], wire_name, annotation, default, self.describe(each)))
         return tuple(made)
 

@@ -1,7 +1,6 @@
 """One running controller: its keys, and the workers that give them passes."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from typing import Protocol
 
@@ -14,6 +13,7 @@ from setpoint._controller.queue import Descending, Queue
 from setpoint._journal.journal import Journal, Record
 from setpoint._journal.stats import Stats
 from setpoint._model.diff import same
+from setpoint._model.printable import logger_named
 from setpoint._reconcile.failures import Ending, classify
 from setpoint._reconcile.keys import KeyState
 from setpoint._reconcile.passes import Pass
@@ -59,7 +59,7 @@ class Controller:
         self.spec, self.name = spec, spec.name
         self.access = Access(spec, cluster)
         self.store = self.access.informers[0].store if spec.own else None
-        self.logger = logging.getLogger(f"setpoint.{spec.manager}")
+        self.logger = logger_named(f"setpoint.{spec.manager}")
         self.keys: dict[Key, KeyState] = {}
         self.queue: Queue[KeyState] = Queue()
         self.active: dict[KeyState, float] = {}  # in a pass, since when

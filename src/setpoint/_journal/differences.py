@@ -8,6 +8,7 @@ from setpoint._cache.causes import Changed
 from setpoint._cache.objects import UNKNOWN
 from setpoint._client.entry import Entry
 from setpoint._model.diff import same
+from setpoint._model.errors import DecodeError
 from setpoint._model.wire import parse, to_json
 
 MISSING, HIDDEN = "<missing>", "<hidden>"
@@ -17,6 +18,9 @@ class Difference(NamedTuple):
     field: str
     old: Any
     new: Any
+
+
+_UNREADABLE = Difference("", repr(UNKNOWN), repr(UNKNOWN))
 
 
 def differences_in(cause: Changed) -> list[Difference]:
@@ -31,12 +35,18 @@ def differences_in(cause: Changed) -> list[Difference]:
 
 
 def between_values(old: object, new: object) -> list[Difference]:
-    return list(_differences("", _plain(old), _plain(new)))
+    try:
+        return list(_differences("", _plain(old), _plain(new)))
+    except RecursionError:
+        return [_UNREADABLE]
 
 
 def between_versions(old: Entry, new: Entry) -> list[Difference]:
     """With every value, a Secret's too."""
-    before, after = parse(old.raw), parse(new.raw)
+    try:
+        before, after = parse(old.raw), parse(new.raw)
+    except DecodeError:
+        return [_UNREADABLE]
     for data in (before, after):
         for key in ("managedFields", "resourceVersion"):
             data["metadata"].pop(key, None)

@@ -1,7 +1,6 @@
 """Leader election on a coordination.k8s.io Lease, by client-go's rules, so that the two can share one."""
 
 import asyncio
-import logging
 import math
 import socket
 from contextlib import aclosing, suppress
@@ -15,11 +14,12 @@ from setpoint._client.errors import AlreadyExists, ApiError, Conflict, Forbidden
 from setpoint._client.listing import Selection
 from setpoint._client.watcher import Failed, Listed, Received, list_and_watch
 from setpoint._model.errors import SetpointError
+from setpoint._model.printable import logger_named
 from setpoint._model.resource import untyped
 from setpoint._model.wire import encode, parse
 from setpoint._spec.options import Options
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 _RELEASE_SECONDS = 0.5
 

@@ -7,7 +7,9 @@ import sys
 from datetime import UTC, datetime
 from typing import Any
 
-_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "setpoint"}
+from setpoint._model.printable import indented, printable
+
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "setpoint", "_unescaped"}
 _COLOURS = {"DEBUG": "2", "WARNING": "33", "ERROR": "31", "CRITICAL": "31"}
 
 
@@ -22,12 +24,19 @@ class _Text(logging.Formatter):
         level = f"{record.levelname:<7}"
         if self._coloured and record.levelname in _COLOURS:
             level = f"\x1b[{_COLOURS[record.levelname]}m{level}\x1b[0m"
-        return f"{self.formatTime(record)} {level} {record.message}"
+        return f"{self.formatTime(record)} {level} {printable(record.message)}"
+
+    def format(self, record: logging.LogRecord) -> str:
+        """A traceback's lines are indented, since an exception's text can be anyone's."""
+        return indented(super().format(record))
 
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        about, message = getattr(record, "setpoint", {}), record.getMessage()
+        about, message = (
+            getattr(record, "setpoint", {}),
+            getattr(record, "_unescaped", None) or record.getMessage(),
+        )
         if about and message.startswith(f"[{about.get('controller')}"):
             message = message.partition("] ")[2]  # the key has fields of its own here
         line: dict[str, Any] = {

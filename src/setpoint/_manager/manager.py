@@ -1,7 +1,6 @@
 """The life cycle of a running operator. `Operator.run`, the CLI, `running` and the simulator all use it."""
 
 import asyncio
-import logging
 import math
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
@@ -17,11 +16,12 @@ from setpoint._controller.controller import Controller, PassObserver
 from setpoint._journal.journal import Journal
 from setpoint._manager.leader import Elector
 from setpoint._model.errors import DefinitionError
+from setpoint._model.printable import logger_named
 from setpoint._reconcile.keys import KeyState
 from setpoint._spec.operator import OperatorSpec
 from setpoint._spec.options import Options
 
-log = logging.getLogger("setpoint")
+log = logger_named("setpoint")
 
 # How long a stop waits for passes, for Events, and for cancelled tasks. The process has 5 s in all.
 _PASS_SECONDS, _EVENT_SECONDS, _CANCEL_SECONDS = 3.5, 0.3, 0.2

@@ -4,7 +4,7 @@ import collections.abc as abc
 import types
 import typing
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import msgspec
@@ -16,6 +16,9 @@ from setpoint._model.quantity import Quantity
 _MICROSECONDS = "microseconds"
 MicroTime = Annotated[datetime, _MICROSECONDS]
 """A time that keeps its microseconds. A plain `datetime` field holds whole seconds."""
+
+SENT_WHEN_EMPTY = "sent when empty"
+"""Annotates an optional collection that the server would fill in: `()` is then sent, and None is not."""
 
 Freezer = Callable[[Any], Any]
 
@@ -30,7 +33,7 @@ _MUTABLE: dict[object, str] = {
 class Shape(NamedTuple):
     """An annotation with `| None`, `Annotated` and aliases peeled off."""
 
-    form: str  # json, tuple, map, time, microtime, quantity, model, union or scalar
+    form: str  # json, tuple, map, time, microtime, duration, quantity, model, union or scalar
     type: Any
     optional: bool
     parts: tuple["Shape", ...] = ()
@@ -63,8 +66,8 @@ def shape_of(annotation: Any, where: str = "a field") -> Shape:
         return Shape("map", annotation, False, (shape_of(arguments[1] if arguments else Any, where),))
     if isinstance(base, type):
         _refuse_mutable(base, where)
-    if base is datetime or base is Quantity:
-        return Shape("time" if base is datetime else "quantity", base, False)
+    if base in (datetime, timedelta, Quantity):
+        return Shape({datetime: "time", timedelta: "duration", Quantity: "quantity"}[base], base, False)
     return Shape("model" if isinstance(base, msgspec.StructMeta) else "scalar", base, False)
 
 

@@ -72,7 +72,7 @@ def _post_init(freezers: Mapping[str, tuple[object, Freezer]], own: Callable[[An
             if value is not usual:
                 try:
                     frozen = freezer(value)
-                except (TypeError, ValueError, AttributeError) as error:
+                except (TypeError, ValueError, AttributeError, OverflowError) as error:
                     raise TypeError(f"{type(self).__name__}.{name}: {error}") from None
                 if frozen is not value:
                     force_setattr(self, name, frozen)
@@ -88,7 +88,9 @@ class ModelMeta(msgspec.StructMeta):
         annotations = _annotations(namespace)
         freezers: dict[str, tuple[object, Freezer]] = {}
         own_hook = None
+        required: set[str] = set()
         for base in reversed(bases):
+            required.update(getattr(base, "__required__", ()))
             freezers.update(getattr(base, "__freezers__", {}))
             own_hook = getattr(base, "__own_post_init__", None) or own_hook
         for attribute, annotation in annotations.items():
@@ -101,6 +103,9 @@ class ModelMeta(msgspec.StructMeta):
             shape = shape_of(annotation, f"{name}.{attribute}")
             freezer = freezer_for(shape)
             usual = None if shape.optional else _EMPTIES.get(shape.form, NODEFAULT)
+            required.discard(attribute)
+            if _is_required(namespace.get(attribute, NODEFAULT)):
+                required.add(attribute)
             if attribute not in namespace.get("__omit_default__", ()):
                 namespace[attribute] = _specifier(namespace.get(attribute, NODEFAULT), usual, freezer)
             freezers.pop(attribute, None)
@@ -108,6 +113,7 @@ class ModelMeta(msgspec.StructMeta):
                 freezers[attribute] = (usual, freezer)
         own_hook = namespace.get("__post_init__", own_hook)
         namespace.update(__annotations__=annotations, __freezers__=freezers, __own_post_init__=own_hook)
+        namespace["__required__"] = frozenset(required)
         if freezers or own_hook:
             namespace["__post_init__"] = _post_init(freezers, own_hook)
         options = {"rename": camel_case, "gc": False, "repr_omit_defaults": True, **options}
@@ -115,14 +121,23 @@ class ModelMeta(msgspec.StructMeta):
         return super().__new__(mcs, name, bases, namespace, **options)
 
 
+def _is_required(given: Any) -> bool:
+    if isinstance(given, _FieldSpecifier):
+        return given.default is NODEFAULT and given.default_factory is NODEFAULT
+    return given is NODEFAULT
+
+
 def _specifier(given: Any, usual: object, freezer: Freezer | None) -> Any:
     """The field as msgspec should see it.
 
     msgspec leaves a plain default off the wire, but sends one that comes from a factory. So only
-    None and the empty collections stay plain.
+    None and the empty collections stay plain. A required field that can be None or empty reads as that
+    if it is absent, since Go leaves such fields out, and is always sent.
     """
     if not isinstance(given, _FieldSpecifier):
         given = field(default=given)
+    if _is_required(given) and usual is not NODEFAULT:
+        return field(default_factory=_constant(usual), name=given.name)
     default = given.default
     if given.default_factory is not NODEFAULT:
         if given.default_factory not in (dict, list, tuple):
@@ -152,7 +167,8 @@ class Field(NamedTuple):
     name: str
     wire_name: str
     shape: Shape
-    default: Any  # NODEFAULT if the field is required
+    default: Any  # NODEFAULT if an object cannot be read without the field
+    required: bool  # declared with no default, and so sent even when it is None or empty
 
 
 @cache
@@ -164,6 +180,7 @@ def fields_of(model: type[msgspec.Struct]) -> tuple[Field, ...]:
             info.encode_name,
             shape_of(info.type, f"{model.__name__}.{info.name}"),
             info.default if info.default_factory is NODEFAULT else info.default_factory(),
+            info.name in getattr(model, "__required__", ()),
         )
         for info in msgspec.structs.fields(model)
     )

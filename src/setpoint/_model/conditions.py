@@ -19,14 +19,19 @@ class Condition(Model):
     last_transition_time: datetime | None = None
 
 
+_MESSAGE_BYTES = 32768
+
 C = TypeVar("C", bound=Condition)
 
 
 def with_condition(conditions: Iterable[C], new: C, now: datetime) -> tuple[C, ...]:
     """`conditions` with `new` in place of the one of its type, or at the end.
 
-    The transition time moves only when the status flips, so restating a condition changes nothing.
+    The transition time moves only when the status flips, so restating a condition changes nothing. A message
+    is cut to the 32 KiB that Kubernetes allows.
     """
+    if new.message and len(text := new.message.encode(errors="replace")) > _MESSAGE_BYTES:
+        new = replace(new, message=text[:_MESSAGE_BYTES].decode(errors="ignore"))
     result = list(conditions)
     at = next((i for i, old in enumerate(result) if old.type == new.type), len(result))
     since = result[at].last_transition_time if at < len(result) and result[at].status == new.status else None

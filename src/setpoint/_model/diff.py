@@ -12,7 +12,7 @@ from setpoint._model.wire import to_json
 _ABSENT: Any = object()
 
 
-def rebase(old: Any, new: Any, stored: Any) -> Any:
+def rebase(old: Any, new: Any, stored: Any, to_json: Callable[[Any], Any] = to_json) -> Any:
     """`stored`, the JSON that `old` was read from, changed as `old` was changed into `new`.
 
     What did not change is shared with `stored`; if nothing did, the result is `stored` itself.

@@ -1,10 +1,13 @@
 """Immutable JSON: what lets every reader share one object without copying it (G5)."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from functools import singledispatch
 from typing import Any, NoReturn
 
 import msgspec
+
+from setpoint._model.durations import duration_text
 
 
 class FrozenDict(dict[str, Any]):
@@ -52,4 +55,4 @@ def freeze(value: Any) -> Any:
         return tuple(sorted(freeze(item) for item in value))
     if isinstance(value, msgspec.Struct):
         return freeze(wire_form(value))
-    return value
+    return duration_text(value) if isinstance(value, timedelta) else value

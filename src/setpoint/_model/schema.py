@@ -8,9 +8,11 @@ from typing import Any
 import msgspec.inspect as types
 from msgspec import NODEFAULT
 
+from setpoint._model import durations
 from setpoint._model.conditions import Condition
 from setpoint._model.errors import DefinitionError
 from setpoint._model.meta import ObjectMeta
+from setpoint._model.patterns import go_pattern
 from setpoint._model.quantity import Quantity
 from setpoint._model.resource import Resource, Untyped
 from setpoint._model.wire import to_json
@@ -19,6 +21,9 @@ Schema = dict[str, Any]
 
 _OPEN = "x-kubernetes-preserve-unknown-fields"
 _QUANTITY = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$"
+_DECIMAL = r"^[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,9})?|NaN|Infinity)$"
+_CLOCK = r"^([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])?$"
+_UUID = r"^(.{32}|.{36})$"  # the format also takes some hyphens without the others
 _PLAIN: dict[type, Schema] = {
     types.AnyType: {_OPEN: True},
     types.BoolType: {"type": "boolean"},
@@ -28,14 +33,13 @@ _PLAIN: dict[type, Schema] = {
     types.BytesType: {"type": "string", "format": "byte"},
     types.DateTimeType: {"type": "string", "format": "date-time"},
     types.DateType: {"type": "string", "format": "date"},
-    types.UUIDType: {"type": "string", "format": "uuid"},
-    types.TimeType: {"type": "string"},
-    types.TimeDeltaType: {"type": "string"},
-    types.DecimalType: {"type": "string"},
+    types.UUIDType: {"type": "string", "format": "uuid", "pattern": _UUID},
+    types.TimeType: {"type": "string", "pattern": _CLOCK},
+    types.TimeDeltaType: {"type": "string", "pattern": durations.PATTERN},
+    types.DecimalType: {"type": "string", "pattern": _DECIMAL},
 }
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
 _METADATA_COLUMNS = {"creationTimestamp": "date", "deletionTimestamp": "date", "generation": "integer"}
-_NOT_IN_GO = re.compile(r"\(\?(?:<?[=!]|P=|[>(#])|\\[1-9]|[*+?]\+")
 
 
 def is_reserved(group: str) -> bool:
@@ -192,10 +196,13 @@ class _Schemas:
             properties[info.tag_field] = _enum([info.tag])
         for field in info.fields:
             schema = properties[field.encode_name] = self.of(field.type, f"{model.__name__}.{field.name}")
-            default = _default(field)
-            # An empty collection is left off the wire, so only one that cannot be empty is required.
+            # Where it is absent, a field with no default reads as None or empty if it can.
+            has_default = field.name not in getattr(model, "__required__", ())
+            default = _default(field) if has_default else None
             filled = (schema.get("minItems") or schema.get("minProperties")) and not _admits_none(field.type)
-            if field.required or (filled and default is None and field.default_factory is NODEFAULT):
+            if not has_default and _admits_none(field.type):
+                schema["nullable"] = True
+            if field.required or (filled and (not has_default or field.default_factory is NODEFAULT)):
                 required.append(field.encode_name)
             elif default is not None and not self._external and model is not ObjectMeta:
                 schema["default"] = default
@@ -259,18 +266,8 @@ def _limits(info: types.Type, schema: Schema, where: str) -> Schema:
             in_base64 = isinstance(info, types.BytesType)
             limits[end + _LENGTHS[schema["type"]]] = -(-length // 3) * 4 if in_base64 else length
     if (pattern := getattr(info, "pattern", None)) is not None:
-        limits["pattern"] = _go_pattern(pattern, where)
+        limits["pattern"] = go_pattern(pattern, where)
     return limits
-
-
-def _go_pattern(pattern: str, where: str) -> str:
-    syntax = re.sub(r"\\[^1-9]|\[\^?\]?(\\.|[^\]\\])*\]", "x", pattern)
-    if found := _NOT_IN_GO.search(syntax):
-        raise DefinitionError(
-            f"the pattern of {where} uses {found[0]}, which the API server's regular expressions lack; "
-            "write it without look-around, back-references and possessive repeats"
-        )
-    return re.sub(r"\\.", lambda escape: r"\z" if escape[0] == r"\Z" else escape[0], pattern)
 
 
 def _columns(kind: type[Resource], schema: Schema) -> list[Schema]:

@@ -1,6 +1,6 @@
 """Server-side apply that is sent only when needed, even though the server defaults and normalises (G7)."""
 
-from base64 import b64encode
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, TypeVar
 
@@ -9,8 +9,10 @@ import msgspec
 from setpoint._client import bodies
 from setpoint._client.api import APPLY, MERGE
 from setpoint._client.bodies import Patch
-from setpoint._client.errors import Conflict
+from setpoint._client.emptying import emptying_patch, may_empty
+from setpoint._client.errors import Conflict, Invalid
 from setpoint._cluster.access import Access
+from setpoint._model.blanks import digested_form
 from setpoint._model.errors import SetpointError
 from setpoint._model.resource import Resource, is_secret
 from setpoint._model.wire import encode, parse
@@ -44,7 +46,7 @@ async def apply(pass_: Pass, access: Access, obj: R, owner: Any) -> R:
         target.check_labels(obj.metadata.labels)
         data = _body(target, obj, owner)
         own_object = is_same_object(data, pass_.obj)
-        digest = _digest(data, is_secret(target.kind))
+        digest = _digest(digested_form(obj, data), is_secret(target.kind))
         meta, manager = data["metadata"], pass_.spec.manager
         meta["annotations"] = {**meta.get("annotations", {}), DIGEST_PREFIX + manager: digest}
         tries_left = GUARDED_TRIES
@@ -61,6 +63,9 @@ async def apply(pass_: Pass, access: Access, obj: R, owner: Any) -> R:
                         continue
                     if digest_in(manager, stored) == digest and _is_in_place(target, data, stored):
                         return target.model(base)
+                    if may_empty(target.kind, data) and (first := emptying_patch(data, base, manager)):
+                        with suppress(Invalid):  # the apply has the last word
+                            base = await target.patch(first)
                 # Unguarded, the answer could hide someone else's change, or take over an object that we
                 # have not seen yet. The UID keeps the pass's own object from being brought back.
                 guards = {"uid": pass_.uid} if own_object else {}
@@ -82,13 +87,6 @@ def _body(target: Target[R], obj: R, owner: Any) -> Tree:
     if annotations := meta.pop("annotations", None):  # a copy of a stored object brings digests along
         kept = {key: value for key, value in annotations.items() if not key.startswith(DIGEST_PREFIX)}
         meta.update({"annotations": kept} if kept else {})
-    if is_secret(target.kind) and "stringData" in data:
-        # The server moves these to `data`, where they would be nobody's and an edit would go unseen.
-        texts = (data.pop("stringData") or {}).items()
-        data["data"] = {
-            **(data.get("data") or {}),
-            **{k: b64encode(str(v).encode()).decode() for k, v in texts},
-        }
     add_owner(data, target.pass_.obj, owner)
     return data
 

@@ -8,6 +8,7 @@ from setpoint._cache.lenses import Lens
 from setpoint._cache.topics import Subscription
 from setpoint._client.entry import Entry
 from setpoint._model.diff import same
+from setpoint._model.frozen import EMPTY
 from setpoint._model.quantity import Quantity
 from setpoint._model.wire import parse
 from setpoint._reconcile.writes.owners import controller_of
@@ -37,7 +38,7 @@ class Applied(Lens, frozen=True):
     manager: str
 
     def edited(self, old: Entry, new: Entry) -> bool:
-        return self._marks(parse(old.raw)) != self._marks(parse(new.raw))
+        return self._marks(old.parsed()) != self._marks(new.parsed())
 
     def _marks(self, stored: Tree) -> object:
         return applied_by(self.manager, stored), digest_in(self.manager, stored), controller_of(stored)
@@ -58,7 +59,7 @@ def covers(fields: Tree, wanted: Tree, stored: Any) -> bool:
             if isinstance(value, dict) and value:
                 if not covers({}, value, held):
                     return False
-            elif value not in (None, []) or held:
+            elif (value not in (None, []) and value is not EMPTY) or held:
                 return False
         elif not _node_covers(node, value, held):
             return False

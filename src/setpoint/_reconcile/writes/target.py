@@ -15,6 +15,7 @@ from setpoint._cluster.access import Access
 from setpoint._journal.wording import address_text
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
+from setpoint._model.rough_json import decode_around
 from setpoint._model.selectors import satisfies
 from setpoint._model.wire import decoder_for, parse
 from setpoint._reconcile.passes import Pass
@@ -152,7 +153,7 @@ class Target(Generic[R]):
 
     def _read_answer(self, method: str, raw: bytes) -> tuple[Entry, bool]:
         if method == "DELETE":
-            answer: Any = parse(raw)
+            answer: Any = decode_around(parse, raw)
             if "deletionTimestamp" not in (answer.get("metadata") or {}):  # a Status, or its last state
                 assert self.base is not None
                 return self.base, True

@@ -1,6 +1,7 @@
 """A pass's writes, apart from apply. Each watches what it names, and is skipped if it changes nothing."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from setpoint._cache.lenses import EXISTENCE, STATUS, Fields, Finalizer, Path, leaves
@@ -13,7 +14,7 @@ from setpoint._cluster.access import Access
 from setpoint._model.diff import same
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource, Untyped
-from setpoint._model.wire import encode, parse, to_json
+from setpoint._model.wire import encode, to_json
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.writes.owners import add_owner
 from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
@@ -92,16 +93,15 @@ async def set_status(pass_: Pass, access: Access, obj: R, status: object) -> R:
             if bodies.status_of(obj) == wanted == bodies.status_of(current):
                 return current
             raise bodies.stale(obj)
-        patch = bodies.status_patch(bodies.status_of(obj), wanted, base)
+        patch = bodies.status_patch(bodies.status_of(obj), wanted, base, target.kind)
         if patch is None:
             return obj
-        return target.model(await target.patch(patch, "/status" if target.endpoint.has_status else ""))
+        write = partial(target.patch, patch)
+        return target.model(await target.cluster.api.write_status(target.kind, base.version, write))
 
 
 async def patch(pass_: Pass, access: Access, obj: R, changes: Mapping[str, Any]) -> R:
-    if not isinstance(changes, Mapping):
-        raise UsageError('patch takes a mapping in wire names, such as {"metadata": {"labels": {"a": "b"}}}')
-    body = parse(encode(changes))
+    body = bodies.patch_changes(obj, changes)
     async with Target(pass_, access, "patch", obj) as target:
         if "status" in body and target.endpoint.has_status:
             raise UsageError(f"the server would ignore a patch of the status of {target}; use set_status")
@@ -112,7 +112,7 @@ async def patch(pass_: Pass, access: Access, obj: R, changes: Mapping[str, Any])
             base = await _at_least(target, obj)
             if required not in (None, str(base.version)):
                 raise bodies.stale(obj)
-            if _holds(parse(base.raw), body):
+            if _holds(base.parsed(), body):
                 return target.model(base)
             guarded = bool(tries_left or required)
             sent = bodies.with_version(body, base.version)
