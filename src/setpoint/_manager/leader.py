@@ -3,6 +3,7 @@
 import asyncio
 import math
 import socket
+import uuid
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -61,7 +62,8 @@ class Elector:
         self._key, self._path = (namespace, name), _LEASES.item((namespace, name))
         self.title = f"the Lease {namespace}/{name}"
         self._clock = api.environment.monotonic
-        self.identity = f"{socket.gethostname()}_{api.environment.random.getrandbits(64):016x}"
+        unique = uuid.UUID(int=api.environment.random.getrandbits(128), version=4)
+        self.identity = f"{socket.gethostname()}_{unique}"
         self._seen: Lease | None = None
         self._free_at = 0.0  # when its holder's time runs out, by our clock
         self._deadline: float | None = None  # until when we may write
