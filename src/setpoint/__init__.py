@@ -36,6 +36,7 @@ __all__ = [
     "to_dict",
     "untyped",
     "with_condition",
+    "yaml_documents",
 ]
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from setpoint._reconcile.context import Context
     from setpoint._spec.outcomes import Pending, Requeue
     from setpoint._spec.scope import Scope
+    from setpoint._yaml.documents import yaml_documents
 else:
     # Loaded on first use, so that a command which needs only models does not pay for asyncio and TLS.
     _HOMES = {
@@ -74,6 +76,7 @@ else:
         "_manager.operator": "Operator",
         "_spec.outcomes": "Pending Requeue",
         "_spec.scope": "Scope",
+        "_yaml.documents": "yaml_documents",
     }
 
     def __getattr__(name: str) -> object:

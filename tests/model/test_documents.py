@@ -8,6 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from setpoint import yaml_documents
 from setpoint._model.errors import UsageError
 from setpoint._yaml.documents import MAX_BYTES, read_documents
 
@@ -180,3 +181,10 @@ def test_damage_gives_objects_or_a_message_and_nothing_else(read):
             refused += 1
             assert str(error).startswith("f, ")
     assert 0 < refused < 400
+
+
+def test_what_a_program_wrote_means_what_it_does_to_kubernetes():
+    text = "# a comment\n---\na: 1\na: 1e+06\nb: [=, 2030-01-02, 1:30]\n---\n---\n- yes\n"
+    assert yaml_documents(text) == [{"a": 1000000, "b": ["=", "2030-01-02", "1:30"]}, [True]]
+    with pytest.raises(ValueError, match="the chart, document 1, line 2"):
+        yaml_documents("a: [\n", name="the chart")

@@ -39,6 +39,19 @@ def read_documents(paths: Iterable[str]) -> Iterator[Document]:
             yield from _objects(value, where)
 
 
+def yaml_documents(text: str, *, name: str = "the text") -> list[Any]:
+    """The documents of YAML that a program wrote, read as Kubernetes reads them. Empty ones are left out.
+
+    Of a repeated key the last wins. Raises `ValueError`, naming `name` and the place.
+    """
+    from setpoint._yaml.reading import yaml_values  # PyYAML is slow to import
+
+    documents = yaml_values(text, name, MAX_DEPTH, last_key_wins=True)
+    for number, value in enumerate(documents, 1):
+        _check(value, f"{name}, document {number}")
+    return [each for each in documents if each is not None]
+
+
 def _read(path: str, name: str) -> bytes:
     try:
         if path == "-":

@@ -41,10 +41,10 @@ class _Refused(Exception):
         super().__init__(f"line {event.start_mark.line + 1}: {problem}")
 
 
-def yaml_values(text: str, name: str, max_depth: int) -> list[Any]:
+def yaml_values(text: str, name: str, max_depth: int, *, last_key_wins: bool = False) -> list[Any]:
     """The value of each document. `name` is the file's, for messages."""
     values: list[Any] = []
-    builder = _Builder(text, max_depth)
+    builder = _Builder(text, max_depth, last_key_wins)
     try:
         for value in builder.documents():
             values.append(value)
@@ -81,8 +81,8 @@ def _scalar(event: Any) -> Any:
 
 
 class _Builder:
-    def __init__(self, text: str, max_depth: int) -> None:
-        self._text, self._max_depth = text, max_depth
+    def __init__(self, text: str, max_depth: int, last_key_wins: bool) -> None:
+        self._text, self._max_depth, self._last_key_wins = text, max_depth, last_key_wins
         self._anchors: dict[str, Any] = {}
         self._aliased = 0
 
@@ -124,7 +124,7 @@ class _Builder:
                     if not isinstance(source, dict):
                         raise _Refused(event, "<< merges a mapping, or a list of them")
                     merged.update({name: each for name, each in source.items() if name not in merged})
-            elif key in own:
+            elif key in own and not self._last_key_wins:
                 cure = "is a `---` missing between two objects?" if depth == 1 else "remove one"
                 raise _Refused(event, f"the key {key[:80]!r} stands twice in one mapping; {cure}")
             else:
