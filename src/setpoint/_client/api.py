@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
+from setpoint._client.apply_body import without_refused_nulls
 from setpoint._client.endpoint import Endpoint
 from setpoint._client.entry import Entry, Key, entry_from
 from setpoint._client.environment import Environment
@@ -123,6 +124,13 @@ class Api:
                 self._warn(warning)
             if 200 <= status < 300:
                 return response.body
+            if (
+                status == 422
+                and content_type == APPLY
+                and (mended := without_refused_nulls(body, response.body))
+            ):
+                body = mended
+                continue
             if response.retry_after is None or attempt > _MAX_RETRIES or (status != 429 and status < 500):
                 raise error_from(status, response.body)
             await asyncio.sleep(min(response.retry_after, MAX_RETRY_AFTER))

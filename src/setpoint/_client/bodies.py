@@ -1,6 +1,5 @@
 """The bodies of writes. No I/O."""
 
-import re
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache, partial
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from setpoint._client.api import JSON_PATCH, MERGE
+from setpoint._client.apply_body import apply_body as apply_body
 from setpoint._client.entry import Entry
 from setpoint._client.errors import Conflict
 from setpoint._model.base import Model, fields_of
@@ -33,7 +33,6 @@ SERVER_METADATA = (
     "selfLink",
 )
 _SERVER_KEYS = frozenset(SERVER_METADATA)
-_YAML_WOULD_ALTER = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 class Patch(NamedTuple):
@@ -77,14 +76,6 @@ def _without_string_data(kind: type[Resource], body: dict[str, Any]) -> dict[str
 def generated_name(prefix: str, random: Random) -> str:
     """Chosen here, not by the server, so that a create whose answer is lost can be looked for."""
     return prefix[:58] + "".join(random.choices("bcdfghjklmnpqrstvwxz2456789", k=5))
-
-
-def apply_body(data: dict[str, Any]) -> bytes:
-    """The server reads an apply as YAML, which treats a few characters as line breaks or refuses them."""
-    body = encode(data)
-    if body.isascii() and b"\x7f" not in body:
-        return body
-    return _YAML_WOULD_ALTER.sub(lambda match: f"\\u{ord(match[0]):04x}", body.decode()).encode()
 
 
 def delete_body(uid: str | None, version: int | None = None) -> bytes:

@@ -8,6 +8,7 @@ import msgspec
 from setpoint._client.api import Api
 from setpoint._client.entry import Entry, entry_from, version_of
 from setpoint._client.errors import ApiError
+from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._model.rough_json import Unmasker
 from setpoint._model.selectors import LabelSelector
@@ -30,7 +31,13 @@ class Selection(NamedTuple):
         if self.name is not None:
             name = self.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
             parameters["fieldSelector"] = f"metadata.name={name}"
-        return f"{(await api.endpoint(self.kind)).collection(self.namespace)}?{urlencode(parameters)}"
+        if not (endpoint := await api.endpoint(self.kind)).is_stored:
+            name = self.kind.__name__
+            raise UsageError(
+                f"{self.kind.kind} is not stored, so it cannot be listed or cached; make one with "
+                f"client.create, and in a controller list Scope({name}, cache=False) in writes"
+            )
+        return f"{endpoint.collection(self.namespace)}?{urlencode(parameters)}"
 
 
 class Snapshot(NamedTuple):

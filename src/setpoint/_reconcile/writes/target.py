@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
 from setpoint._cache.causes import Change, Changed, Reason, Signal
-from setpoint._cache.lenses import EXISTENCE, Lens
+from setpoint._cache.lenses import EXISTENCE, WHOLE, Lens
 from setpoint._client.api import APPLY
 from setpoint._client.bodies import Patch, require_object
 from setpoint._client.endpoint import checked_key
@@ -13,7 +13,7 @@ from setpoint._client.entry import Entry, entry_from
 from setpoint._client.errors import AlreadyExists, ApiError, Conflict, NotFound, Unreachable
 from setpoint._cluster.access import Access
 from setpoint._journal.wording import address_text
-from setpoint._model.errors import UsageError
+from setpoint._model.errors import DecodeError, UsageError
 from setpoint._model.resource import Resource
 from setpoint._model.rough_json import decode_around
 from setpoint._model.selectors import satisfies
@@ -70,6 +70,8 @@ class Target(Generic[R]):
         return self
 
     async def __aexit__(self, error: object, *details: object) -> None:
+        if error is DecodeError:
+            self.watch(WHOLE)  # the key runs again when the object is mended (G9)
         self.pass_.log_write(self._verb, self._address, self._result if error is None else "failed")
         self.pass_.end_turn(self._address)
 

@@ -1,0 +1,40 @@
+"""The bytes of a server-side apply, which the server reads differently from every other write."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from setpoint._model.errors import DecodeError
+from setpoint._model.wire import encode, parse
+
+_YAML_WOULD_ALTER = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_REFUSED = re.compile(rb'Invalid value: \\"null\\": ([^ "]+) in body must be of type')
+
+
+def apply_body(data: dict[str, Any]) -> bytes:
+    """The server reads an apply as YAML, which treats a few characters as line breaks or refuses them."""
+    body = encode(data)
+    if body.isascii() and b"\x7f" not in body:
+        return body
+    return _YAML_WOULD_ALTER.sub(lambda match: f"\\u{ord(match[0]):04x}", body.decode()).encode()
+
+
+def without_refused_nulls(body: bytes, refusal: bytes) -> bytes | None:
+    """The apply without the nulls that the server's answer names, or None if it sent none of them.
+
+    A model cannot know whether a CRD lets a field be null. If not, other writes have the null pruned.
+    """
+    paths = {re.sub(r"\[[0-9]+\]", "", path.decode(errors="replace")) for path in _REFUSED.findall(refusal)}
+    with suppress(DecodeError):
+        if paths and (mended := _without(sent := parse(body), paths, "")) != sent:
+            return apply_body(mended)
+    return None
+
+
+def _without(data: Any, paths: set[str], above: str) -> Any:
+    if isinstance(data, list):
+        return [_without(each, paths, above) for each in data]
+    if not isinstance(data, dict):
+        return data
+    kept = {key: value for key, value in data.items() if value is not None or above + key not in paths}
+    return {key: _without(value, paths, f"{above}{key}.") for key, value in kept.items()}
