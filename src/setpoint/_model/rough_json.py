@@ -22,7 +22,8 @@ _BAD_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def is_too_deep(raw: bytes) -> bool:
-    if len(raw) <= 2 * MAX_DEPTH or raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH:
+    # Most of an object's braces are the empty leaves of managedFields, and only one leaf can be on a path.
+    if len(raw) <= 2 * MAX_DEPTH or raw.count(b"{") + raw.count(b"[") - raw.count(b"{}") < MAX_DEPTH:
         return False
     if b"\\" in raw:
         raw = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
