@@ -142,7 +142,7 @@ async def test_a_secrets_digest_says_nothing_of_its_values(lab):
             await run.settled()
         stored = await lab.get(Secret, "x")
         assert stored.data == {"k": value}
-        digests.update(stored.metadata.annotations.values())
+        digests.add(frozenset(stored.metadata.annotations.items()))
     assert len(digests) == 1
 
 

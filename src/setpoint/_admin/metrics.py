@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from setpoint._admin.view import OperatorView
 from setpoint._controller.controller import Controller
+from setpoint._controller.sources import SourceRunner
 from setpoint._journal.stats import BUCKETS, Histogram
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -46,6 +47,7 @@ _OF_CONTROLLERS: dict[str, tuple[Family, str, Callable[[Controller], float]]] = 
         "Age of the oldest pass under way",
         lambda c: max(_running_for(c), default=0),
     ),
+    "setpoint_fights": (Counter, "Fights over a field that were slowed down", lambda c: c.stats.fights),
     "setpoint_pending_keys": (Gauge, "Keys whose last pass was Pending", lambda c: _keys_in(c, "pending")),
     "setpoint_failing_keys": (
         Gauge,
@@ -93,8 +95,7 @@ def _of_controllers(controllers: Sequence[Controller]) -> Iterator[Metric]:
     for name, (meaning, histogram) in _DURATIONS.items():
         family = HistogramMetricFamily(name, meaning, labels=labels(name))
         for c in controllers:
-            buckets = list(zip(_BOUNDS, accumulate(histogram(c).counts), strict=True))
-            family.add_metric([c.name] * len(labels(name)), buckets, histogram(c).sum)
+            family.add_metric([c.name] * len(labels(name)), _buckets(histogram(c)), histogram(c).sum)
         yield family
 
 
@@ -102,13 +103,36 @@ def _of_caches(operator: OperatorView) -> Iterator[Metric]:
     now = operator.cluster.environment.monotonic()
     informers = [
         ((f.store.kind.api_version, f.store.kind.kind, f.scope), f)
-        for f in operator.cluster.cache.informers.values()
+        for f in list(operator.cluster.cache.informers.values())
+        if f.verbs
     ]
     labels = "api_version kind scope"
     sizes = ((names, len(informer.store.entries)) for names, informer in informers)
     yield _family(Gauge, "setpoint_cache_objects", "Objects in a cache", labels, sizes)
-    breaks = ((names, now - (informer.broken_since or now)) for names, informer in informers)
+    breaks = (
+        (names, now - (informer.broken_since or now) if informer.is_broken else 0)
+        for names, informer in informers
+    )
     yield _family(Gauge, "setpoint_watch_broken_seconds", "How long a watch has been failing", labels, breaks)
+
+
+def _of_sources(sources: Sequence[SourceRunner]) -> Iterator[Metric]:
+    calls = (
+        ((s.name, result), s.results[result]) for s in sources for result in ("success", "pending", "error")
+    )
+    yield _family(Counter, "setpoint_source_calls", "Calls of a source's function", "source result", calls)
+    held = (([each.name], len(each.values)) for each in sources)
+    yield _family(Gauge, "setpoint_source_values", "Values that are being read", "source", held)
+    failing = (([s.name], sum(1 for each in list(s.values.values()) if each.error)) for s in sources)
+    yield _family(Gauge, "setpoint_source_failing_values", "Values whose last call raised", "source", failing)
+    family = HistogramMetricFamily("setpoint_source_call_seconds", "Length of a call", labels=["source"])
+    for each in sources:
+        family.add_metric([each.name], _buckets(each.call_seconds), each.call_seconds.sum)
+    yield family
+
+
+def _buckets(histogram: Histogram) -> list[tuple[str, float]]:
+    return list(zip(_BOUNDS, accumulate(histogram.counts), strict=True))
 
 
 def collect(operator: OperatorView) -> list[Metric]:
@@ -120,6 +144,7 @@ def collect(operator: OperatorView) -> list[Metric]:
     return [
         *_of_controllers(operator.controllers),
         *_of_caches(operator),
+        *_of_sources(operator.sources),
         _family(Counter, "rest_client_requests", "Requests to the API server", "code host method", requests),
         _family(Gauge, "leader_election_master_status", "1 on the leader, 0 on a standby", "name", leading),
         _family(

@@ -4,22 +4,28 @@ import time
 
 from setpoint._admin.view import OperatorView
 from setpoint._admin.watchdog import Watchdog
+from setpoint._cache.informer import Informer
 from setpoint._client.errors import NoSuchKind
 
 BROKEN_SECONDS = 60.0
 
 
+def _required(operator: OperatorView) -> list[Informer]:
+    return [each for each in list(operator.cluster.cache.informers.values()) if each.required]
+
+
 def unready(operator: OperatorView) -> list[str]:
-    return [
+    problems = [f"the lifespan {operator.entering} has not yielded yet"] if operator.entering else []
+    return problems + [
         f"{informer} has not been listed yet" + (f": {informer.error}" if informer.error else "")
-        for informer in operator.cluster.cache.informers.values()
+        for informer in _required(operator)
         if not informer.synced.is_set()
     ]
 
 
 def unhealthy(operator: OperatorView, watchdog: Watchdog) -> list[str]:
     problems, now = [], operator.cluster.environment.monotonic()
-    for informer in operator.cluster.cache.informers.values():
+    for informer in _required(operator):
         since, error = informer.broken_since, informer.error
         awaited = isinstance(error, NoSuchKind) and not informer.synced.is_set()  # no restart installs a CRD
         if since is not None and now - since >= BROKEN_SECONDS and not awaited:

@@ -23,7 +23,7 @@ Report = dict[str, Any]
 def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, path: str) -> Report:
     """The keys of one object with their passes or, with no object, those that are failing or pending."""
     controllers = _controllers(operator, kind)
-    whole = bool(path) or (bool(kind) and all(each.store is None for each in controllers))
+    whole = bool(path) or (bool(kind) and all(each.kind is None for each in controllers))
     if path:
         states = [state for each in controllers for state in _find(each, path)]
         if not states and all(each.started for each in controllers):
@@ -32,7 +32,12 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
                 "Scope; check the namespace and name"
             )
     else:
-        states = [s for each in controllers for s in list(each.keys.values()) if whole or s.problem]
+        states = [
+            s
+            for each in controllers
+            for s in list(each.keys.values())
+            if whole or s.problem or _unclaimed(each, s)
+        ]
     owners = {state: each for each in controllers for state in states if state.controller is each}
     keys = [_key(owners[state], state, loop) for state in states]
     if whole:
@@ -45,8 +50,8 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
         "unstarted": [each.name for each in controllers if not each.started],
         "brokenWatches": [
             {"kind": str(f), "error": str(f.error)}
-            for f in operator.cluster.cache.informers.values()
-            if f.error
+            for f in list(operator.cluster.cache.informers.values())
+            if f.is_broken
         ],
         "keys": keys,
     }
@@ -62,9 +67,9 @@ def spell_out(report: Report) -> Report:
 
 
 def _names(controller: Controller) -> list[str]:
-    if controller.store is None:
+    if controller.kind is None:
         return [controller.name.lower()]
-    kind = controller.store.kind
+    kind = controller.kind
     known = controller.access.cluster.api.discovered(kind)
     words = [kind.kind.lower(), *([known.plural] if known else [])]
     return [controller.name.lower(), *words, *(f"{word}.{group_of(kind.api_version)}" for word in words)]
@@ -73,9 +78,7 @@ def _names(controller: Controller) -> list[str]:
 def _controllers(operator: OperatorView, kind: str) -> list[Controller]:
     found = [each for each in operator.controllers if not kind or kind.lower() in _names(each)]
     if not found:
-        known = dict.fromkeys(
-            each.store.kind.kind if each.store else each.name for each in operator.controllers
-        )
+        known = dict.fromkeys(each.kind.kind if each.kind else each.name for each in operator.controllers)
         raise UsageError(
             f"{operator.name} has no controller for {kind}; ask about one of: {', '.join(known)}"
         )
@@ -94,16 +97,27 @@ def _key(controller: Controller, state: KeyState, loop: asyncio.AbstractEventLoo
     began, due = controller.active.get(state), getattr(state.timer, "when", None)
     return {
         "controller": controller.name,
-        "kind": controller.store.kind.kind if controller.store else None,
+        "kind": controller.kind.kind if controller.kind else None,
         "namespace": state.key[0] or None,
         "name": state.key[1] or None,
         "state": "ok" if not outcome else "pending" if outcome == "pending" else "failing",
         "reason": reason or None,
         "failures": state.failures,
+        "fights": [
+            {"object": address_text(at), "field": fight.field, "with": fight.rival, "repairs": fight.repairs}
+            for at, fight in dict(state.fights or {}).items()
+            if fight.rival
+        ],
+        "unclaimedFinalizers": _unclaimed(controller, state),
         "queued": state in controller.queue,
         "runningSeconds": began and round(controller.access.cluster.environment.monotonic() - began, 3),
         "timerSeconds": due and round(max(due() - loop.time(), 0), 3),
     }
+
+
+def _unclaimed(controller: Controller, state: KeyState) -> list[str]:
+    entry = state.store.entries.get(state.key) if state.store and controller.services.warned else None
+    return controller.services.operator.unclaimed(entry.finalizers()) if entry else []
 
 
 def _pass(record: Record) -> Report:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from setpoint._cluster.cluster import Cluster
 from setpoint._controller.controller import Controller
+from setpoint._controller.sources import SourceRunner
 from setpoint._journal.journal import Journal
 
 
@@ -19,6 +20,13 @@ class OperatorView(Protocol):
 
     @property
     def controllers(self) -> Sequence[Controller]: ...
+
+    @property
+    def sources(self) -> Sequence[SourceRunner]: ...
+
+    @property
+    def entering(self) -> str | None:
+        """The lifespan that has yet to yield, if any."""
 
     @property
     def journal(self) -> Journal: ...

@@ -1,19 +1,27 @@
 """The informers of one cluster, shared by all controllers, as in client-go's shared informer factory."""
 
+import asyncio
+from collections.abc import Iterable
+from functools import partial
+
 from setpoint._cache.causes import GroupKind
 from setpoint._cache.informer import Informer
 from setpoint._cache.store import Store
 from setpoint._client.api import Api
 from setpoint._client.entry import Entry, Key
 from setpoint._client.listing import Selection
-from setpoint._client.tasks import run_together
+from setpoint._client.tasks import TaskSet
 from setpoint._model.resource import Resource, group_of
+
+LINGER_SECONDS = 2.0  # an informer that was started on demand outlives its last reader by this much
 
 
 class Cache:
     """Has one informer for each selection, whichever models and controllers ask for it.
 
     What is recorded here reaches every store that covers the object, so no reader is behind another (G6).
+    Informers that are asked for before `start` run for good. One that is asked for later runs while its
+    `availability` has subscribers.
     """
 
     def __init__(self, api: Api, cluster: str = "") -> None:
@@ -21,43 +29,83 @@ class Cache:
         self._api, self._cluster = api, cluster
         self._stores: dict[tuple[str, str], list[Store]] = {}
         self._group_kinds: dict[tuple[str, str], GroupKind] = {}
+        self._tasks: TaskSet | None = None
+        self._lingering: dict[Informer, asyncio.TimerHandle] = {}
         # For each kind, its other cached API versions. Only the server can convert an answer for them.
         self.other_versions: dict[tuple[str, str], list[type[Resource]]] = {}
 
-    def informer(self, selection: Selection) -> Informer:
-        kind = selection.kind
-        name = (kind.api_version, kind.kind, *selection[1:])
-        if name not in self.informers:
+    def informer(self, selection: Selection, verbs: Iterable[str]) -> Informer:
+        """With no verb it holds no objects, and only finds out whether the kind is served."""
+        kind, verbs = selection.kind, set(verbs)
+        name = (kind.api_version, kind.kind, kind.namespaced, bool(verbs), *selection[1:])
+        if (informer := self.informers.get(name)) is None:
             new = GroupKind.of(kind, self._cluster)
             store = Store(selection, self._group_kinds.setdefault((new.group, new.kind), new))
-            self.informers[name] = Informer(self._api, store)
-            if name[:2] not in self._stores:
-                self._pair_versions(kind)
-            self._stores.setdefault((kind.api_version, kind.kind), []).append(store)
-        return self.informers[name]
+            informer = self.informers[name] = Informer(self._api, store)
+            if verbs:
+                self._stores.setdefault((kind.api_version, kind.kind), []).append(store)
+                self._pair_versions()
+            if self._tasks is not None:
+                task = self._tasks.start(informer.run())
+                informer.availability.on_unused = partial(self._linger, name, task)
+                self._linger(name, task)
+        informer.verbs |= verbs
+        return informer
 
-    async def run(self) -> None:
-        """Runs the informers until cancelled, or raises the first fatal error of one."""
-        await run_together([informer.run() for informer in self.informers.values()])
+    def start(self, tasks: TaskSet) -> None:
+        self._tasks = tasks
+        for informer in self.informers.values():
+            tasks.start(informer.run())
+
+    def stores_of(self, api_version: str, kind: str) -> list[Store]:
+        return self._stores.get((api_version, kind), [])
+
+    def _linger(self, name: tuple[object, ...], task: "asyncio.Task[None]") -> None:
+        informer = self.informers[name]
+        if timer := self._lingering.get(informer):
+            timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._lingering[informer] = loop.call_later(LINGER_SECONDS, self._stop_if_unused, name, task)
+
+    def _stop_if_unused(self, name: tuple[object, ...], task: "asyncio.Task[None]") -> None:
+        informer = self.informers[name]
+        del self._lingering[informer]
+        if informer.availability.subscribers():
+            return
+        task.cancel()
+        del self.informers[name]
+        informer.availability.on_unused = None
+        store, kind = informer.store, (informer.store.kind.api_version, informer.store.kind.kind)
+        store.clear()  # the journal may still refer to its topics
+        if store in self._stores.get(kind, ()):
+            self._stores[kind].remove(store)
+            if not self._stores[kind]:
+                del self._stores[kind]
+            self._pair_versions()
 
     def record(self, kind: type[Resource], entry: Entry, *, gone: bool = False) -> None:
         """Puts an answer where every reader will see it (G6)."""
-        for store in self._stores[kind.api_version, kind.kind]:
+        for store in self.stores_of(kind.api_version, kind.kind):
             if store.covers(entry.key):
                 if gone:
                     store.record_deletion(entry)
                 else:
                     store.record(entry)
 
-    def _pair_versions(self, kind: type[Resource]) -> None:
-        for (api_version, name), stores in self._stores.items():
-            if name == kind.kind and group_of(api_version) == group_of(kind.api_version):
-                self.other_versions.setdefault((api_version, name), []).append(kind)
-                self.other_versions.setdefault((kind.api_version, name), []).append(stores[0].kind)
+    def _pair_versions(self) -> None:
+        versions: dict[tuple[str, str], list[type[Resource]]] = {}
+        for (api_version, kind), stores in self._stores.items():
+            versions.setdefault((group_of(api_version), kind), []).append(stores[0].kind)
+        self.other_versions = {
+            (model.api_version, model.kind): [other for other in models if other is not model]
+            for models in versions.values()
+            if len(models) > 1
+            for model in models
+        }
 
     async def refresh(self, kind: type[Resource], key: Key) -> Entry | None:
         """Asks the server for one object, and brings the stores up to that."""
-        stores = self._stores[kind.api_version, kind.kind]
+        stores = self.stores_of(kind.api_version, kind.kind)
         # "Not found" speaks only of what was there before we asked.
         known = [store.entries[key] for store in stores if key in store.entries]
         entry = await self._api.fetch(kind, key)

@@ -59,23 +59,27 @@ class Reason(enum.Enum):
     STARTED = enum.auto()
     CREATED = enum.auto()
     CREATED_AGAIN = enum.auto()
-    ENTERED_SCOPE = enum.auto()
     RETRY = enum.auto()
     TIMER = enum.auto()
     EARLIER_READ_CHANGED = enum.auto()
     CONTENDED_WRITE = enum.auto()
     RELEASED = enum.auto()
+    LEFT_SCOPE = enum.auto()
+    KIND_STATE = enum.auto()
+    SOURCE_CHANGED = enum.auto()
+    INVALIDATED = enum.auto()
     TOO_MANY = enum.auto()
     TOO_LARGE = enum.auto()
     SIMULATOR = enum.auto()
 
 
-class Signal(msgspec.Struct, frozen=True, gc=False):
+class Signal(msgspec.Struct, frozen=True):
     """A cause that is no watch event."""
 
     reason: Reason
     subject: str = ""
     topic: object = None
+    seen: tuple[object, object] | None = None  # a source's value before and after, if it may be shown
 
 
 Cause = Changed | Signal

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from setpoint._cache.causes import Change, GroupKind
+from setpoint._cache.children import Children
 from setpoint._cache.lists import Lists
 from setpoint._cache.objects import ObjectTopics
 from setpoint._client.entry import Entry, Key
 from setpoint._client.listing import Selection, Snapshot
-from setpoint._model.selectors import satisfies, terms_of
+from setpoint._model.selectors import terms_of
 
 
 class Tombstone(msgspec.Struct, gc=False):
@@ -45,13 +46,21 @@ class Store:
         self.lists = Lists(self.group_kind, self.entries)
         self.is_read = False  # by `get` or `list`; if not, decoded models are not worth their memory
         self.terms = terms_of(selection.labels) if selection.labels else ()
+        self.is_filtered = bool(selection.labels or selection.fields)  # it may hide an object that exists
+        self.children: Children | None = None  # made for the first `prune`
 
     def covers(self, key: Key) -> bool:
-        _, namespace, name, _ = self.selection
+        namespace, name = self.selection.namespace, self.selection.name
         return (namespace is None or namespace == key[0]) and (name is None or name == key[1])
 
     def selects(self, entry: Entry) -> bool:
-        return not self.terms or satisfies(entry.labels(), self.terms)
+        return not (self.is_filtered and self.selection.hides(entry))
+
+    def children_index(self) -> Children:
+        if self.children is None:
+            self.children = Children(self.group_kind, self.entries.values())
+            self.listeners.append(self.children.changed)
+        return self.children
 
     # From the watch.
 
@@ -100,6 +109,12 @@ class Store:
             if old is None or entry.version > old.version or (comparable and entry.reads_unlike(old)):
                 self._change(old, entry, entry.version)
 
+    def clear(self) -> None:
+        """Every object has gone with its kind."""
+        for held in list(self.entries.values()):
+            self._change(held, None, held.version)
+        self.tombstones.clear()
+
     def _clear_tombstones(self) -> None:
         passed = [
             k
@@ -117,7 +132,7 @@ class Store:
             return
         if tombstone is not None and (entry.uid == tombstone.uid or entry.version <= tombstone.version):
             return
-        if not self.terms or self.selects(entry):
+        if self.selects(entry):
             self._change(held, entry, entry.version)
         else:
             self.tombstones[entry.key] = Tombstone(None, entry.version, False)

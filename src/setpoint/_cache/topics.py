@@ -9,13 +9,13 @@ from setpoint._cache.causes import Cause, GroupKind
 class Subscription(NamedTuple):
     """What a topic is about, as data: for `why`, and for a picture of who depends on what."""
 
-    type: Literal["object", "list", "key"]
+    type: Literal["object", "list", "children", "kind", "source", "key"]
     kind: GroupKind | None = None
     namespace: str = ""
     name: str = ""
     exists: bool = True
     aspect: Literal["whole", "existence", "finalizer", "fields", "applied", "view"] = "whole"
-    details: tuple[str, ...] = ()  # the finalizer, the fields, or the view's name
+    details: tuple[str, ...] = ()  # the finalizer, the fields, the view's name, or a source's arguments
     labels: str = ""
     indexed_under: str | None = None  # the value that a list looks up
 

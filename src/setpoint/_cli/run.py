@@ -12,7 +12,7 @@ from typing import Any
 import uvloop
 
 from setpoint._cli import target
-from setpoint._cli.address import address
+from setpoint._cli.address import add_watch_namespace, address
 from setpoint._cli.stopping import Stopper, exit_now
 from setpoint._manager.logs import configure_logging
 from setpoint._manager.manager import Hooks, connect_and_run
@@ -33,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     listener: dict[str, Any] = {"metavar": "HOST:PORT", "type": lambda text: str(address(text))}
     add("--kubeconfig", metavar="FILE", help="default: as kubectl finds it, or the pod's own")
     add("--context", metavar="NAME", help="the kubeconfig's context")
+    add_watch_namespace(parser)
     add("--leader-elect", **switch, help="run passes only while holding the operator's Lease")
     add("--lease-name", metavar="NAME", help="default: the operator's name")
     add("--lease-namespace", metavar="NAME", help="default: the pod's namespace, or the context's")

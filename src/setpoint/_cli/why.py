@@ -100,7 +100,12 @@ def _title(key: Report) -> str:
 
 def _state(key: Report) -> str:
     streak = f" ({key['failures']} in a row)" if key["failures"] > 1 else ""
-    return f"{key['state']}{streak}" + (f": {key['reason']}" if key["reason"] else "")
+    notes = [f"{key['state']}{streak}" + (f": {key['reason']}" if key["reason"] else "")]
+    notes += [
+        f"no controller will remove its finalizer {name}" for name in key.get("unclaimedFinalizers", ())
+    ]
+    notes += [f"it fights {f['with']} over {f['field']} of {f['object']}" for f in key.get("fights", ())]
+    return "; ".join(notes)
 
 
 def _duration(seconds: float) -> str:

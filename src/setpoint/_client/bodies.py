@@ -4,17 +4,17 @@ from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache, partial
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
-from setpoint._client.api import JSON_PATCH, MERGE
+from setpoint._client.api import JSON, JSON_PATCH, MERGE
 from setpoint._client.apply_body import apply_body as apply_body
 from setpoint._client.entry import Entry
 from setpoint._client.errors import Conflict
 from setpoint._model.base import Model, fields_of
 from setpoint._model.blanks import json_for
-from setpoint._model.diff import NullValue, merge_patch, rebase
+from setpoint._model.diff import NullValue, merge_patch, patched, rebase
 from setpoint._model.errors import UsageError
 from setpoint._model.frozen import freeze
 from setpoint._model.replace import replace
@@ -32,6 +32,7 @@ SERVER_METADATA = (
     "managedFields",
     "selfLink",
 )
+Propagation = Literal["Background", "Foreground", "Orphan"]
 _SERVER_KEYS = frozenset(SERVER_METADATA)
 
 
@@ -78,12 +79,37 @@ def generated_name(prefix: str, random: Random) -> str:
     return prefix[:58] + "".join(random.choices("bcdfghjklmnpqrstvwxz2456789", k=5))
 
 
-def delete_body(uid: str | None, version: int | None = None) -> bytes:
+def check_propagation(propagation: str) -> None:
+    if propagation not in get_args(Propagation):
+        raise UsageError(f'propagation={propagation!r} is not "Background", "Foreground" or "Orphan"')
+
+
+def check_subresource(subresource: str) -> str:
+    """The end of its path."""
+    if not (isinstance(subresource, str) and subresource.isascii() and subresource.isalpha()):
+        raise UsageError(f'subresource= takes a name such as "scale" or "approval", not {subresource!r}')
+    return f"/{subresource}"
+
+
+def put_body(kind: type[Resource], stored: bytes, patch: Patch) -> Patch:
+    """What a patch of ours makes of `stored`, whole, for a PUT. It is guarded even if the patch is not."""
+    held, changes = parse(stored), parse(patch.body)
+    if patch.content_type == MERGE:
+        data = patched(held, changes)
+    else:  # as `guarded_patch` makes it: whole top-level fields, and then the guard
+        data, (*steps, guard) = dict(held), changes
+        for step in steps:
+            key = step["path"][1:].replace("~1", "/").replace("~0", "~")
+            data.pop(key, None)
+            data.update({key: step["value"]} if "value" in step else {})
+        data["metadata"] = {**data["metadata"], "resourceVersion": guard["value"]}
+    return Patch(encode({"apiVersion": kind.api_version, "kind": kind.kind, **data}), JSON)
+
+
+def delete_body(uid: str | None, version: int | None = None, propagation: str = "Background") -> bytes:
     guards = {"uid": uid, "resourceVersion": None if version is None else str(version)}
     # Without a policy, some kinds (Job, ReplicationController) would orphan their children.
-    return encode(
-        {"propagationPolicy": "Background", "preconditions": {k: v for k, v in guards.items() if v}}
-    )
+    return encode({"propagationPolicy": propagation, "preconditions": {k: v for k, v in guards.items() if v}})
 
 
 def stale(obj: Resource) -> Conflict:

@@ -18,12 +18,14 @@ from setpoint._client.kubeconfig import load_config
 from setpoint._client.listing import Selection, Snapshot, take_snapshot
 from setpoint._client.transport import HttpTransport
 from setpoint._client.watcher import Connected, Failed, Listed, list_and_watch
-from setpoint._model.errors import DecodeError
+from setpoint._model.errors import DecodeError, UsageError
 from setpoint._model.resource import Resource, describe, require_kind
 from setpoint._model.selectors import Labels, as_selector
 from setpoint._model.wire import decoder_for, encode
 
 R = TypeVar("R", bound=Resource)
+Permit = Callable[[type[Resource], bool], frozenset[str] | None]
+"""Raises unless the kind may be read, or written. Gives the verbs to keep to, or None for any."""
 EventType = Literal["ADDED", "MODIFIED", "DELETED"]
 
 
@@ -57,11 +59,11 @@ class Client:
     def _open(self, config: Config) -> None:
         self._api = Api(HttpTransport(config))
         self._namespace = config.namespace
-        self._permit: Callable[[type[Resource], bool], None] = _any_kind
+        self._permit: Permit = _any_kind
         self._borrowed = False
 
     @classmethod
-    def _over(cls, api: Api, permit: Callable[[type[Resource], bool], None] = _any_kind) -> Self:
+    def _over(cls, api: Api, permit: Permit = _any_kind) -> Self:
         """A client that borrows someone else's connections."""
         client = cls.__new__(cls)
         client._api, client._namespace, client._permit, client._borrowed = api, "default", permit, True
@@ -155,21 +157,25 @@ class Client:
             return obj
 
         async def write(suffix: str) -> Entry:
-            return entry_from(await self._api.send("PATCH", path + suffix, *patch))
+            return entry_from(await self._send_patch(type(obj), path, patch, suffix))
 
         return (await self._api.write_status(type(obj), stored.version, write)).model(type(obj))
 
-    async def patch(self, obj: R, changes: Mapping[str, Any]) -> R:
-        """A JSON merge patch, in wire names. None removes a key."""
+    async def patch(self, obj: R, changes: Mapping[str, Any], *, subresource: str | None = None) -> R:
+        """A JSON merge patch, in wire names. None removes a key. It returns the object, never a Scale."""
         path = await self._path(obj, "patch")
-        return await self._patch(obj, path, bodies.Patch(encode(bodies.patch_changes(obj, changes)), MERGE))
+        suffix = "" if subresource is None else bodies.check_subresource(subresource)
+        patch = bodies.Patch(encode(bodies.patch_changes(obj, changes)), MERGE)
+        answer = await self._send_patch(type(obj), path, patch, suffix)
+        return decoder_for(type(obj))(await self._api.send("GET", path) if subresource == "scale" else answer)
 
-    async def delete(self, obj: Resource) -> None:
+    async def delete(self, obj: Resource, *, propagation: bodies.Propagation = "Background") -> None:
         """Deletes this very object, if `obj` has a UID. One that is already gone is no error."""
+        bodies.check_propagation(propagation)
         path = await self._path(obj, "delete")
         with suppress(NotFound):
             try:
-                await self._api.send("DELETE", path, bodies.delete_body(obj.metadata.uid))
+                await self._api.send("DELETE", path, bodies.delete_body(obj.metadata.uid, None, propagation))
             except Conflict:
                 if (
                     not obj.metadata.uid
@@ -199,7 +205,19 @@ class Client:
         return stored
 
     async def _patch(self, obj: R, path: str, patch: bodies.Patch | None) -> R:
-        return decoder_for(type(obj))(await self._api.send("PATCH", path, *patch)) if patch else obj
+        return decoder_for(type(obj))(await self._send_patch(type(obj), path, patch)) if patch else obj
+
+    async def _send_patch(
+        self, kind: type[Resource], path: str, patch: bodies.Patch, suffix: str = ""
+    ) -> bytes:
+        """Under a Scope whose verbs have update but no patch, it goes as a guarded PUT."""
+        verbs = self._permit(kind, True)
+        if verbs is None or "patch" in verbs or "update" not in verbs:
+            return await self._api.send("PATCH", path + suffix, *patch)
+        if patch.content_type == APPLY:
+            raise UsageError(f"apply needs the verb patch on {kind.kind}; add it to its Scope, or use update")
+        stored = await self._api.send("GET", path + suffix if suffix == "/scale" else path)
+        return await self._api.send("PUT", path + suffix, *bodies.put_body(kind, stored, patch))
 
 
 def _differences(known: dict[Key, Entry], snapshot: Snapshot) -> list[tuple[str, Entry]]:

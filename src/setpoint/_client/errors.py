@@ -34,6 +34,7 @@ class ApiError(SetpointError):
         self.code = code or self.code
         self.reason = reason or self.reason
         self._causes: tuple[str, ...] = ()
+        self._fields: tuple[tuple[str, str], ...] = ()  # each refused field, with what is wrong with it
 
 
 class NotFound(ApiError):
@@ -116,5 +117,7 @@ def error_from(code: int, body: bytes) -> ApiError:
             "; grant that right with RBAC (`setpoint manifests` prints the rules that an operator needs)"
         )
     error = (_BY_REASON.get(reason) or _BY_CODE.get(code, ApiError))(message, code=code, reason=reason)
-    error._causes = tuple(cause.reason or "" for cause in (status.details and status.details.causes) or ())
+    causes = (status.details and status.details.causes) or ()
+    error._causes = tuple(cause.reason or "" for cause in causes)
+    error._fields = tuple((cause.field or "", cause.message or "") for cause in causes)
     return error

@@ -9,9 +9,11 @@ from setpoint._client.api import Api
 from setpoint._client.entry import Entry, entry_from, version_of
 from setpoint._client.errors import ApiError
 from setpoint._model.errors import UsageError
+from setpoint._model.field_selectors import Fields, has_fields, selector_text
 from setpoint._model.resource import Resource
 from setpoint._model.rough_json import Unmasker
 from setpoint._model.selectors import LabelSelector
+from setpoint._model.wire import parse
 
 FIRST_PAGE = 100  # it comes from etcd; the server's cache can serve the rest, once it has caught up
 _PAGE_BYTES = 8 << 20
@@ -24,13 +26,19 @@ class Selection(NamedTuple):
     namespace: str | None = None
     name: str | None = None
     labels: LabelSelector | None = None
+    fields: Fields = ()
+
+    def hides(self, entry: Entry) -> bool:
+        """Whether its label or field selector leaves the object out."""
+        if self.labels is not None and not self.labels.matches(entry.labels()):
+            return True
+        return bool(self.fields) and not has_fields(self.kind.kind, parse(entry.raw), self.fields)
 
     async def path(self, api: Api, **parameters: object) -> str:
         if self.labels is not None:
             parameters["labelSelector"] = str(self.labels)
-        if self.name is not None:
-            name = self.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
-            parameters["fieldSelector"] = f"metadata.name={name}"
+        if fields := (*([("metadata.name", self.name)] if self.name else []), *self.fields):
+            parameters["fieldSelector"] = selector_text(fields)
         if not (endpoint := await api.endpoint(self.kind)).is_stored:
             name = self.kind.__name__
             raise UsageError(

@@ -1,21 +1,41 @@
-"""Runs coroutines side by side. Unlike a TaskGroup, it raises the first error as it is, not in a group."""
+"""Background tasks that can be added to at any time. Unlike a TaskGroup's, an error is raised bare."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+import contextvars
+from collections.abc import Coroutine
 from typing import Any
 
 
-async def run_together(work: Iterable[Coroutine[Any, Any, None]], name: str | None = None) -> None:
-    """Returns when all have. If one raises, or this is cancelled, the rest are cancelled and waited for."""
-    tasks = [asyncio.create_task(each, name=name) for each in work]
-    if not tasks:
-        return
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
-        for task in tasks:
-            if task in done:
-                task.result()
-    finally:
-        for task in tasks:
+class TaskSet:
+    """A task runs in the context in which the set was made, not in that of the pass that asked for it."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[asyncio.Task[None], None] = {}
+        self._context = contextvars.copy_context()
+        self._error: BaseException | None = None
+        self._failed = asyncio.Event()
+
+    def start(self, work: Coroutine[Any, Any, None], name: str | None = None) -> "asyncio.Task[None]":
+        task = asyncio.get_running_loop().create_task(work, name=name, context=self._context.copy())
+        self._tasks[task] = None
+        task.add_done_callback(self._ended)
+        return task
+
+    async def first_failure(self) -> None:
+        """Waits until a task raises, and raises that."""
+        await self._failed.wait()
+        assert self._error is not None
+        raise self._error
+
+    async def cancel(self, seconds: float | None = None) -> None:
+        """Cancels every task, and waits for them for at most `seconds`."""
+        for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        if self._tasks:
+            await asyncio.wait(list(self._tasks), timeout=seconds)
+
+    def _ended(self, task: "asyncio.Task[None]") -> None:
+        del self._tasks[task]
+        if not task.cancelled() and task.exception() is not None and self._error is None:
+            self._error = task.exception()
+            self._failed.set()

@@ -3,7 +3,7 @@
 from setpoint._cache.cache import Cache
 from setpoint._client.api import Api
 from setpoint._client.limiter import TokenBucket
-from setpoint._client.tasks import run_together
+from setpoint._client.tasks import TaskSet
 from setpoint._client.transport import Fence
 from setpoint._cluster.events import EventRecorder
 
@@ -23,13 +23,16 @@ class Cluster:
         name: str = "",
         fence: Fence | None = None,
         limiter: TokenBucket | None = None,
+        namespaces: tuple[str, ...] = (),
     ) -> None:
         self.name = name  # empty for the operator's own
+        self.namespaces = namespaces  # for each Scope that names none; empty for all
         self.environment = api.environment
         self.api = api.branch(limiter=limiter)
         self.cache = Cache(api.branch(limiter=limiter), name)
         self.events = EventRecorder(api.branch(fence, limiter), operator)
 
-    async def run(self) -> None:
-        """Runs until cancelled, or raises the first fatal error of an informer."""
-        await run_together([self.cache.run(), self.events.run()])
+    def start(self, tasks: TaskSet) -> None:
+        """The fatal error of a required informer becomes the failure of `tasks`."""
+        self.cache.start(tasks)
+        tasks.start(self.events.run())

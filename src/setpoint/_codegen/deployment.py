@@ -1,6 +1,7 @@
 """All the objects that put an operator in a cluster, in the order in which they can be applied."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from setpoint._codegen.rbac import is_ours, rules_for
@@ -15,23 +16,33 @@ _PORT = 8080
 _ALWAYS_THERE = {"", "default", "kube-system", "kube-public", "kube-node-lease"}
 
 
-def manifests_for(operator: Operator, image: str, namespace: str, target: Sequence[str]) -> list[Object]:
-    """`target` is what follows `setpoint run` in the container."""
-    rules = rules_for(operator, namespace)
+@dataclass(frozen=True)
+class Installation:
+    image: str
+    namespace: str
+    target: Sequence[str]  # what follows `setpoint run` in the container
+    watched: Sequence[str] = ()
+    env: Sequence[tuple[str, str]] = ()
+    env_secrets: Sequence[str] = ()
+
+
+def manifests_for(operator: Operator, installation: Installation) -> list[Object]:
+    namespace = installation.namespace
+    rules = rules_for(operator, namespace, installation.watched)
     namespaces = sorted({namespace, *rules} - _ALWAYS_THERE)
     return [
         *({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": each}} for each in namespaces),
-        *_crds(operator),
+        *crds_for(operator),
         _object(operator, "v1", "ServiceAccount", operator.name, namespace),
         *(each for where, held in rules.items() for each in _role(operator, namespace, where, held)),
-        _deployment(operator, image, namespace, target),
+        _deployment(operator, installation),
     ]
 
 
-def _crds(operator: Operator) -> list[Object]:
+def crds_for(operator: Operator) -> list[Object]:
     found: dict[str, tuple[type, Object]] = {}
     for spec in operator._spec.controllers:
-        if spec.own and is_ours(kind := spec.own._selection.kind):
+        if spec.own and is_ours(kind := spec.own._kind):
             crd = crd_for(kind)
             first, other = found.setdefault(crd["metadata"]["name"], (kind, crd))
             if other != crd:
@@ -64,14 +75,25 @@ def _role(operator: Operator, home: str, where: str, rules: list[Object]) -> Ite
     }
 
 
-def _deployment(operator: Operator, image: str, namespace: str, target: Sequence[str]) -> Object:
-    arguments = [*target, "--leader-elect", f"--lease-namespace={namespace}", f"--http=:{_PORT}"]
-    alive = {"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5}
+def _literal(text: str) -> str:
+    return text.replace("$", "$$")  # the kubelet expands $(NAME) and $$
+
+
+def _deployment(operator: Operator, installation: Installation) -> Object:
+    namespace = installation.namespace
+    arguments = [*installation.target, *(f"--watch-namespace={each}" for each in installation.watched)]
+    arguments += ["--leader-elect", f"--lease-namespace={namespace}", f"--http=:{_PORT}"]
+    environment = {
+        "env": [{"name": name, "value": _literal(value)} for name, value in installation.env],
+        "envFrom": [{"secretRef": {"name": name}} for name in installation.env_secrets],
+    }
+    alive = {"httpGet": {"path": "/livez", "port": "http"}, "timeoutSeconds": 5}
     container = {
         "name": "operator",
-        "image": image,
+        "image": installation.image,
         "command": ["setpoint", "run"],
-        "args": [each.replace("$", "$$") for each in arguments],  # the kubelet expands $(NAME) and $$
+        "args": [_literal(each) for each in arguments],
+        **{key: value for key, value in environment.items() if value},
         "ports": [{"name": "http", "containerPort": _PORT}],
         "startupProbe": {**alive, "periodSeconds": 2, "failureThreshold": 60},
         "livenessProbe": alive,

@@ -1,18 +1,23 @@
 """The RBAC rules that an operator's `reads` and `writes` call for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from setpoint._manager.operator import Operator
-from setpoint._model.resource import Resource, group_of
+from setpoint._model.resource import AnyKind, Resource, group_of
 from setpoint._model.schema import has_status, is_reserved
 from setpoint._spec.controller import ControllerSpec
-from setpoint._spec.scope import Scope
+from setpoint._spec.scope import VERBS, Scope
 
-# No write of an object is a PUT, so `update` is only for the Lease and for owner references.
-_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
-_READ = _VERBS[:3]
+_READ = VERBS[:3]
+# What each subresource is asked with. Any other is changed as its object is.
+_SUBRESOURCE_VERBS = {
+    "log": ("get",),
+    "finalizers": ("update",),
+    **dict.fromkeys(("exec", "attach", "portforward", "proxy"), ("get", "create")),
+    **dict.fromkeys(("eviction", "binding", "token"), ("create",)),
+}
 
 
 class Permission(NamedTuple):
@@ -28,9 +33,13 @@ def is_ours(kind: type[Resource]) -> bool:
     return not (kind.__external__ or is_reserved(group_of(kind.api_version)))
 
 
-def rules_for(operator: Operator, lease_namespace: str) -> dict[str, list[dict[str, Any]]]:
+def rules_for(
+    operator: Operator, lease_namespace: str, watched: Sequence[str] = ()
+) -> dict[str, list[dict[str, Any]]]:
     """The rules for each namespace. Those for the whole cluster are under the empty name."""
-    permissions = {permission for each in operator._spec.controllers for permission in _of_controller(each)}
+    permissions = {each for spec in operator._spec.controllers for each in _of_controller(spec, watched)}
+    for source in operator._spec.sources:
+        permissions.update(each for scope in source._reads for each in _to_read(scope, watched))
     defaults = operator._spec.defaults
     for name in filter(
         None, (defaults.get("lease_name") or operator.name, defaults.get("former_lease_name"))
@@ -50,47 +59,67 @@ def rules_for(operator: Operator, lease_namespace: str) -> dict[str, list[dict[s
         }
         if not (wider - {permission}) & permissions:
             by_namespace[permission.namespace].append(permission)
-    return {namespace: _rules(held) for namespace, held in by_namespace.items()}
+    rules = {namespace: _rules(held) for namespace, held in by_namespace.items()}
+    for rule in operator._spec.rules:
+        for namespace in [""] if "nonResourceURLs" in rule else watched or [""]:
+            rules.setdefault(namespace, []).append(rule)
+    return dict(sorted(rules.items()))
 
 
-def _of_controller(spec: ControllerSpec) -> Iterator[Permission]:
+def _of_controller(spec: ControllerSpec, watched: Sequence[str]) -> Iterator[Permission]:
     for scope in spec.reads:
-        yield from _on(scope, _READ)
+        yield from _to_read(scope, watched)
     for scope in spec.writes:
-        yield from _to_change(scope)
-        yield from _to_make_and_delete(scope)
+        yield from _to_write(scope, watched, ("patch", "create", "delete"))
     if own := spec.own:
-        yield from _to_change(own)
         # Running on Namespaces or Nodes is no reason to be able to delete them: that takes `writes`.
-        if is_ours(own._selection.kind):
-            yield from _to_make_and_delete(own)
+        yield from _to_write(
+            own, watched, ("patch", "create", "delete") if is_ours(own._kind) else ("patch",)
+        )
     for scope in spec.scopes:
         # An Event lives beside the object that it is about.
-        namespace = (scope._selection.namespace or "") if scope._selection.kind.namespaced else "default"
-        yield from (Permission(namespace, "", "events", "", verb) for verb in ("create", "patch"))
+        for selection in scope._selections(watched):
+            namespace = (selection.namespace or "") if scope._kind.namespaced else "default"
+            yield from (Permission(namespace, "", "events", "", verb) for verb in ("create", "patch"))
 
 
-def _to_change(scope: Scope[Resource]) -> Iterator[Permission]:
-    yield from _on(scope, (*_READ, "patch"))
-    if has_status(scope._selection.kind):
-        yield from _on(scope, ["patch"], "/status")
-    # Where owner references are checked, as on OpenShift, naming an owner takes this permission on it.
-    yield from _on(scope, ["update"], "/finalizers")
+def _to_read(scope: Scope[Resource], watched: Sequence[str]) -> Iterator[Permission]:
+    yield from _on(scope, watched, _READ if scope._verbs is None else scope._verbs)
+    change = (
+        "update" if scope._verbs and "update" in scope._verbs and "patch" not in scope._verbs else "patch"
+    )
+    for name in scope._subresources:
+        usual = ("get", change) if name == "scale" else (change,)
+        yield from _on(scope, watched, _SUBRESOURCE_VERBS.get(name, usual), f"/{name}")
 
 
-def _to_make_and_delete(scope: Scope[Resource]) -> Iterator[Permission]:
-    yield from _on(scope, ["delete"])
-    yield from (
-        permission._replace(name="") for permission in _on(scope, ["create"])
-    )  # RBAC sees no name in a POST
+def _to_write(scope: Scope[Resource], watched: Sequence[str], usual: Iterable[str]) -> Iterator[Permission]:
+    """Unless a Scope asks for it, no write is a PUT."""
+    verbs = set(usual if scope._verbs is None else scope._verbs)
+    yield from _to_read(scope, watched)
+    yield from _on(scope, watched, verbs)
+    change = [verb for verb in ("patch", "update") if verb in verbs][:1]
+    if scope._kind is not AnyKind and has_status(scope._kind):
+        yield from _on(scope, watched, change, "/status")
+    if scope._verbs is None:
+        # Where owner references are checked, as on OpenShift, naming an owner takes this right on it.
+        yield from _on(scope, watched, ["update"], "/finalizers")
 
 
-def _on(scope: Scope[Resource], verbs: Iterable[str], subresource: str = "") -> Iterator[Permission]:
-    kind, namespace, name, _ = scope._selection
+def _on(
+    scope: Scope[Resource], watched: Sequence[str], verbs: Iterable[str], subresource: str = ""
+) -> Iterator[Permission]:
+    kind = scope._kind
+    if kind is AnyKind:  # its rights come from the operator's `rules`
+        return
     # The one built-in kind whose plural a partial model would get wrong.
     plural = "endpoints" if (kind.api_version, kind.kind) == ("v1", "Endpoints") else kind.plural
-    for verb in verbs:
-        yield Permission(namespace or "", group_of(kind.api_version), plural + subresource, name or "", verb)
+    for selection in scope._selections(watched):
+        for verb in verbs:
+            name = None if verb == "create" and not subresource else selection.name  # a POST has no name
+            yield Permission(
+                selection.namespace or "", group_of(kind.api_version), plural + subresource, name or "", verb
+            )
 
 
 def _rules(permissions: list[Permission]) -> list[dict[str, Any]]:
@@ -99,7 +128,7 @@ def _rules(permissions: list[Permission]) -> list[dict[str, Any]]:
         verbs[permission.group, permission.name, permission.resource].append(permission.verb)
     resources = defaultdict(list)
     for (group, name, resource), held in verbs.items():
-        resources[group, name, tuple(sorted(held, key=_VERBS.index))].append(resource)
+        resources[group, name, tuple(sorted(held, key=VERBS.index))].append(resource)
     return [
         {
             "apiGroups": [group],

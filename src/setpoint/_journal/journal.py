@@ -91,7 +91,7 @@ class Journal:
 
 def _is_repeat(last: Record, new: Record) -> bool:
     cause = new.causes[0] if len(new.causes) == 1 else None
-    if not (isinstance(cause, Signal) and cause.reason in (Reason.RETRY, Reason.TIMER)):
+    if not (isinstance(cause, Signal) and cause.reason in (Reason.RETRY, Reason.TIMER, Reason.INVALIDATED)):
         return False
     return (last.causes, last.outcome, last.writes) == (new.causes, new.outcome, new.writes)
 

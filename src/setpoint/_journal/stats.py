@@ -27,6 +27,6 @@ class Stats:
     def __init__(self) -> None:
         self.outcomes: Counter[str] = Counter()  # by the outcome of a journal record
         self.writes: Counter[str] = Counter()  # by the result of a journal write
-        self.adds = self.retries = self.timers = self.timeouts = 0
+        self.adds = self.retries = self.timers = self.timeouts = self.fights = 0
         self.pass_seconds = Histogram()
         self.wait_seconds = Histogram()

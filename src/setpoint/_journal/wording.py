@@ -5,7 +5,7 @@ from typing import Any
 
 from setpoint._cache.causes import Address, Cause, Change, Reason, Signal
 from setpoint._cache.topics import Subscription
-from setpoint._journal.differences import HIDDEN, MISSING, Difference, differences_in
+from setpoint._journal.differences import HIDDEN, MISSING, Difference, between_values, differences_in
 from setpoint._model.resource import path_of
 
 _MAX_FIELDS, _MAX_TEXT = 24, 120
@@ -14,12 +14,15 @@ _REASONS = {
     Reason.STARTED: "the operator started",
     Reason.CREATED: "it was created",
     Reason.CREATED_AGAIN: "it was created again",
-    Reason.ENTERED_SCOPE: "it changed",
     Reason.RETRY: "the last pass failed",
     Reason.TIMER: "its timer ran out",
     Reason.EARLIER_READ_CHANGED: "something that an earlier pass read changed",
     Reason.CONTENDED_WRITE: "{} kept changing while it was being written",
     Reason.RELEASED: "{} let go of an object",
+    Reason.LEFT_SCOPE: "it may have left the controller's Scope",
+    Reason.KIND_STATE: "{}",
+    Reason.SOURCE_CHANGED: "the source {} changed",
+    Reason.INVALIDATED: "the last pass invalidated a source that it had read",
     Reason.TOO_MANY: "more changes than are kept",
     Reason.TOO_LARGE: "{} (too large to keep)",
     Reason.SIMULATOR: "the simulator woke it",
@@ -46,14 +49,21 @@ def change_verb(change: Change) -> str:
 
 def cause_text(cause: Cause) -> str:
     if isinstance(cause, Signal):
-        return _REASONS[cause.reason].format(cause.subject)
+        text = _REASONS[cause.reason].format(cause.subject)
+        return text + (_differences_text(between_values(*cause.seen)) if cause.seen else "")
     what = f"{address_text(cause.change.address)} {change_verb(cause.change)}"
     return what + _differences_text(differences_in(cause))
 
 
 def subscription_text(about: Subscription) -> str:
+    if about.type == "source":
+        return f"the source {about.name}({', '.join(about.details)})"
     if about.kind is None:
         return f"{about.name} (which applies the same object)"
+    if about.type == "kind":
+        return f"whether {about.kind.kind} is served{_in_cluster(about.kind.cluster)}"
+    if about.type == "children":
+        return f"any new {about.kind.kind} that it owns{_in_cluster(about.kind.cluster)} (to prune)"
     details = ", ".join("a view" if each == "<lambda>" else each for each in about.details)
     aspect = _ASPECTS[about.aspect].format(details)
     if about.type == "object":

@@ -2,22 +2,25 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 from setpoint._admin.watchdog import Watchdog
 from setpoint._client.client import Client
 from setpoint._client.limiter import TokenBucket
+from setpoint._client.tasks import TaskSet
 from setpoint._client.transport import Fence
 from setpoint._cluster.cluster import Cluster
 from setpoint._controller.controller import Controller, PassObserver
+from setpoint._controller.sources import SourceRunner
 from setpoint._journal.journal import Journal
 from setpoint._manager.leader import Elector
+from setpoint._manager.lifespans import Lifespans, Overrides
 from setpoint._model.errors import DefinitionError
 from setpoint._model.printable import logger_named
 from setpoint._reconcile.keys import KeyState
+from setpoint._reconcile.readers import Services
 from setpoint._spec.operator import OperatorSpec
 from setpoint._spec.options import Options
 
@@ -25,6 +28,7 @@ log = logger_named("setpoint")
 
 # How long a stop waits for passes, for Events, and for cancelled tasks. The process has 5 s in all.
 _PASS_SECONDS, _EVENT_SECONDS, _CANCEL_SECONDS = 3.5, 0.3, 0.2
+_STOP_SECONDS, _FAILED_SECONDS = 4.3, 2.0  # by when the lifespans must have ended
 _LEADERS_PASS_SECONDS = 2.5  # a standby must lead within 3 s, and cannot before the passes have ended
 
 
@@ -35,14 +39,16 @@ class Hooks:
     watchdog: bool = True  # a thread that reports a blocked loop; tests block theirs on purpose
     on_lease_lapsed: Callable[[str], None] | None = None  # called from that thread, while the loop is blocked
     observer: PassObserver | None = None
+    overrides: Overrides = field(default_factory=dict)
 
 
 class Manager:
     """Starts an operator's parts in order, and stops them in reverse.
 
-    The order is: its own ports, the caches, the Leases, the controllers. So a standby answers probes and
-    keeps its caches warm. A Lease is released only once no pass can write any more. The first part that
-    fails stops all the others, and `run` raises its error. A manager runs once.
+    The order is: its own ports, the lifespans, the caches and sources, the Leases, the leader's lifespans,
+    the controllers. So a standby answers probes and keeps its caches warm. A Lease is released only once
+    no pass can write any more. The first part that fails stops all the others, and `run` raises its
+    error. A manager runs once.
     """
 
     def __init__(self, spec: OperatorSpec, client: Client, options: Options, hooks: Hooks) -> None:
@@ -59,17 +65,21 @@ class Manager:
         if options.qps is not None:
             burst = options.burst or math.ceil(options.qps)
             limiter = TokenBucket(options.qps, burst, api.environment.monotonic)
-        self.cluster = Cluster(api, spec.name, fence=self._fence, limiter=limiter)
+        watched = tuple(dict.fromkeys(options.watch_namespaces))
+        self.cluster = Cluster(api, spec.name, fence=self._fence, limiter=limiter, namespaces=watched)
+        services = Services(spec)
+        self.sources = [SourceRunner(each, self.cluster, services) for each in spec.sources]
+        services.sources = {each.source: each for each in self.sources}
+        self._lifespans = Lifespans(services, hooks.overrides)
         self.journal = Journal()
         self.controllers = [
-            Controller(each, self.cluster, self.journal, self._fence_for, hooks.observer)
+            Controller(each, self.cluster, services, self.journal, self._fence_for, hooks.observer)
             for each in spec.controllers
         ]
         self.leading = False
         self.ports: list[int] = []
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks, self._renewals = TaskSet(), TaskSet()
         self._working: list[asyncio.Task[None]] = []
-        self._failure: asyncio.Future[None] | None = None
 
     @property
     def leases(self) -> dict[str, bool]:
@@ -77,8 +87,12 @@ class Manager:
 
     @property
     def idle(self) -> bool:
-        """No pass is under way or queued. Timers may be set."""
-        return all(each.started and not each.active and not each.queue for each in self.controllers)
+        """No pass or call of a source is under way or queued. Timers may be set."""
+        return all(each.idle for each in self.controllers) and all(each.idle for each in self.sources)
+
+    @property
+    def entering(self) -> str | None:
+        return self._lifespans.entering
 
     async def run(self) -> None:
         """Runs until cancelled, or raises what makes going on pointless."""
@@ -93,31 +107,48 @@ class Manager:
             await self._run_parts()
 
     async def _run_parts(self) -> None:
-        self._failure = asyncio.get_running_loop().create_future()
+        loop, tasks = asyncio.get_running_loop(), self._tasks
+        stopped_at = None
         try:
-            self._start(self.cluster.run())
-            self._start(self._lead())
-            await asyncio.shield(self._failure)
+            tasks.start(self._lifespans.tasks.first_failure())
+            tasks.start(self._start_parts())
+            await tasks.first_failure()
         except asyncio.CancelledError:
+            stopped_at = loop.time()
             await self._finish_passes()
             raise
         finally:
-            self._failure.cancel()
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks, timeout=_CANCEL_SECONDS)
-            if self._electors and all(task.done() for task in self._working):
-                await asyncio.gather(*(each.release() for each in self._electors))
+            if (failure := await self._stop_parts(stopped_at)) and stopped_at is not None:
+                raise failure
 
-    async def _lead(self) -> None:
+    async def _start_parts(self) -> None:
+        tasks = self._tasks
+        await self._lifespans.enter(leader_only=False)
+        self.cluster.start(tasks)
+        for source in self.sources:
+            tasks.start(source.run())
         for elector in self._electors:  # every replica takes them in this order, so none waits in a circle
             await elector.acquire()
-            self._start(elector.hold())
+            self._renewals.start(elector.hold())
+            tasks.start(self._renewals.first_failure())
+        await self._lifespans.enter(leader_only=True)
         self.leading = True
-        self._working = [self._start(controller.run()) for controller in self.controllers]
-        for informer in self.cluster.cache.informers.values():
+        self._working = [tasks.start(controller.run()) for controller in self.controllers]
+        for informer in [each for each in self.cluster.cache.informers.values() if each.required]:
             await informer.synced.wait()
         log.info("%s is running: %s", self.name, ", ".join(each.name for each in self.controllers))
+
+    async def _stop_parts(self, stopped_at: float | None) -> BaseException | None:
+        """Returns what a lifespan raised as it ended. A failure leaves less time than a stop."""
+        now = asyncio.get_running_loop().time()
+        await self._tasks.cancel(_CANCEL_SECONDS)
+        deadline = now + _FAILED_SECONDS if stopped_at is None else stopped_at + _STOP_SECONDS
+        handover = min(deadline, (stopped_at or now) + _LEADERS_PASS_SECONDS) if self._electors else deadline
+        failure = await self._lifespans.leave(handover, leader_only=True)
+        await self._renewals.cancel(_CANCEL_SECONDS)
+        if self._electors and all(task.done() for task in self._working):
+            await asyncio.gather(*(each.release() for each in self._electors))
+        return await self._lifespans.leave(deadline, leader_only=False) or failure
 
     async def _finish_passes(self) -> None:
         for controller in self.controllers:
@@ -143,17 +174,6 @@ class Manager:
         for elector in self._electors:
             if elector.lapsed and self._hooks.on_lease_lapsed is not None:
                 self._hooks.on_lease_lapsed(f"lost {elector.title}: the event loop is still blocked")
-
-    def _start(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        task = asyncio.create_task(work)
-        task.add_done_callback(self._ended)
-        self._tasks.append(task)
-        return task
-
-    def _ended(self, task: "asyncio.Task[None]") -> None:
-        error = None if task.cancelled() else task.exception()
-        if error is not None and self._failure is not None and not self._failure.done():
-            self._failure.set_exception(error)
 
 
 async def connect_and_run(spec: OperatorSpec, options: Options, hooks: Hooks) -> None:

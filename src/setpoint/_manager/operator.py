@@ -1,43 +1,56 @@
 """Operator: a named set of controllers that share caches."""
 
 import re
-from collections.abc import Callable, Coroutine, Iterable, Mapping
-from typing import Any, TypeVar, Unpack
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
+from typing import Any, Protocol, TypeVar, TypeVarTuple, Unpack, overload
 
 from setpoint._client.client import Client
 from setpoint._manager.logs import configure_logging
 from setpoint._manager.manager import Hooks, Manager, connect_and_run
+from setpoint._model.base import Model
 from setpoint._model.errors import DefinitionError, UsageError
 from setpoint._model.names import DNS_SUBDOMAIN
 from setpoint._model.resource import Resource
+from setpoint._model.wire import to_dict
 from setpoint._reconcile.context import Context
+from setpoint._reconcile.read_context import ReadContext
 from setpoint._spec.controller import ControllerSpec
 from setpoint._spec.operator import OperatorSpec
 from setpoint._spec.options import RunOptions, check_keywords, options_from
 from setpoint._spec.outcomes import Requeue
-from setpoint._spec.scope import Scope, as_scope
+from setpoint._spec.scope import Kinds, Scope, as_scope, as_scopes
+from setpoint._spec.source import Source
 
 R = TypeVar("R", bound=Resource)
-Kinds = Iterable[type[Resource] | Scope[Resource]]
+V = TypeVar("V")
+Args = TypeVarTuple("Args")
+L = TypeVar("L", bound=Callable[[], AsyncIterator[Any]])
 Result = Coroutine[Any, Any, Requeue | None]
 Reconciler = Callable[[Context, R], Result]
 Singleton = Callable[[Context], Result]
 
 
+class _SourceDecorator(Protocol):
+    def __call__(self, function: Callable[[ReadContext, *Args], Awaitable[V]], /) -> Source[*Args, V]: ...
+
+
 class Operator:
     """`name` names its Lease and the source of its Events, and begins its field managers.
 
+    `rules` are `rbac_v1.PolicyRule`s that `setpoint manifests` grants besides those that it works out.
     `defaults` are those of the keywords of `run`, and so of the flags of `setpoint run`.
     """
 
-    def __init__(self, name: str, *, defaults: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, name: str, *, rules: Iterable[Model] = (), defaults: Mapping[str, Any] | None = None
+    ) -> None:
         if not (isinstance(name, str) and len(name) <= 61 and re.fullmatch(DNS_SUBDOMAIN, name)):
             raise DefinitionError(
                 f"{name!r} cannot name an operator; use up to 61 lower-case letters, digits, dashes and dots"
             )
         self.name = name
         check_keywords(defaults or {})
-        self._spec = OperatorSpec(name, dict(defaults or {}))
+        self._spec = OperatorSpec(name, dict(defaults or {}), _rules(rules))
 
     def controller(
         self,
@@ -52,19 +65,25 @@ class Operator:
         priority: Callable[[R], Any] | None = None,
         backoff: tuple[float, float] = (0.005, 1000),
         timeout: float | None = None,
+        condition: str | None = None,
+        former_names: Iterable[str] = (),
+        former_managers: Iterable[str] = (),
+        rate: float | None = None,
     ) -> Callable[[Reconciler[R]], Reconciler[R]]:
         """Runs `async def f(ctx, obj)` for each object, and again when what it read or wrote changes.
 
         Returning None waits for such a change. `Requeue` and `Pending` may add a timer. Any other
         exception is logged, and retried after a delay that doubles within `backoff`.
 
-        The controller is named after its function. The name is stored in the cluster, so pass the old
-        one as `name=` if you rename the function.
+        The controller is named after its function. The name is stored in the cluster, so if you rename
+        the function, pass the old name as `name=` or in `former_names=`.
         """
         own = as_scope(kind, "@operator.controller(Kind)")
 
         def register(function: Reconciler[R]) -> Reconciler[R]:
-            options = {"workers": workers, "finalize": finalize, "wake_on": wake_on, "priority": priority}
+            options: dict[str, Any] = {"workers": workers, "finalize": finalize, "wake_on": wake_on}
+            options.update(priority=priority, condition=condition, rate=rate)
+            options.update(former_names=former_names, former_managers=former_managers)
             self._declare(function, name, own, reads, writes, backoff=backoff, timeout=timeout, **options)
             return function
 
@@ -78,12 +97,60 @@ class Operator:
         name: str | None = None,
         backoff: tuple[float, float] = (0.005, 1000),
         timeout: float | None = None,
+        former_names: Iterable[str] = (),
+        former_managers: Iterable[str] = (),
+        rate: float | None = None,
     ) -> Callable[[Singleton], Singleton]:
         """Runs `async def f(ctx)` at start, and again when what it read or wrote changes."""
 
         def register(function: Singleton) -> Singleton:
-            self._declare(function, name, None, reads, writes, backoff=backoff, timeout=timeout)
+            options = {"former_names": former_names, "former_managers": former_managers, "rate": rate}
+            self._declare(function, name, None, reads, writes, backoff=backoff, timeout=timeout, **options)
             return function
+
+        return register
+
+    @overload
+    def lifespan(self, function: L, /) -> L: ...
+
+    @overload
+    def lifespan(self, /, *, leader_only: bool = False) -> Callable[[L], L]: ...
+
+    def lifespan(self, function: Any = None, /, *, leader_only: bool = False) -> Any:
+        """Runs an async generator up to its `yield` before the first pass, and on from there after the last.
+
+        `ctx.use(function)` gives what it yielded. One that is `leader_only` is entered only by the leader.
+        """
+
+        def register(function: L) -> L:
+            self._spec.add_lifespan(function, leader_only)
+            return function
+
+        return register if function is None else register(function)
+
+    def source(
+        self,
+        *,
+        every: float | None = None,
+        reads: Kinds = (),
+        workers: int = 8,
+        timeout: float | None = None,
+        show: bool = False,
+    ) -> "_SourceDecorator":
+        """Makes a Source of `async def f(ctx, *args)`, which `await ctx.read(f, *args)` subscribes to.
+
+        While it is read, the value is worked out again every `every` seconds, when something that `f` read
+        changes, and after `f.invalidate(*args)`. Unless `show`, `why` hides its arguments and values.
+        """
+
+        def register(function: Callable[[ReadContext, *Args], Awaitable[V]]) -> Source[*Args, V]:
+            made: Source[*Args, V] = Source(
+                function, every, as_scopes(reads, "reads"), workers, timeout, show
+            )
+            if any(other._name == made._name for other in self._spec.sources):
+                raise DefinitionError(f"{self.name} has two sources named {made._name}; rename one")
+            self._spec.sources.append(made)
+            return made
 
         return register
 
@@ -113,11 +180,18 @@ class Operator:
         **options: Any,
     ) -> None:
         name = getattr(function, "__name__", "") if name is None else name
-        scopes = _scopes(reads, "reads"), _scopes(writes, "writes")
+        scopes = as_scopes(reads, "reads"), as_scopes(writes, "writes")
+        for option in ("former_names", "former_managers"):
+            if isinstance(options[option], Iterable) and not isinstance(options[option], str):
+                options[option] = tuple(options[option])
         self._spec.add_controller(ControllerSpec(self.name, name, function, own, *scopes, **options))
 
 
-def _scopes(kinds: Kinds, option: str) -> tuple[Scope[Resource], ...]:
-    if isinstance(kinds, (type, Scope, str)) or not isinstance(kinds, Iterable):
-        raise DefinitionError(f"{option}= takes a list of kinds, as in {option}=[ConfigMap]")
-    return tuple(as_scope(kind, f"{option}=") for kind in kinds)
+def _rules(rules: Iterable[Model]) -> tuple[dict[str, Any], ...]:
+    listed = list(rules) if isinstance(rules, Iterable) else [None]
+    found = tuple(to_dict(each) if isinstance(each, Model) else {} for each in listed)
+    if not all(
+        each.get("verbs") and (each.get("resources") or each.get("nonResourceURLs")) for each in found
+    ):
+        raise DefinitionError("rules= takes a list of rbac_v1.PolicyRule, each with verbs and resources")
+    return found

@@ -37,3 +37,8 @@ def with_condition(conditions: Iterable[C], new: C, now: datetime) -> tuple[C, .
     since = result[at].last_transition_time if at < len(result) and result[at].status == new.status else None
     result[at : at + 1] = [replace(new, last_transition_time=since or new.last_transition_time or now)]
     return tuple(result)
+
+
+def find_condition(conditions: Iterable[C] | None, type: str) -> C | None:
+    """The condition of that type, if there is one."""
+    return next((each for each in conditions or () if each.type == type), None)

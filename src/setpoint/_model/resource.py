@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 import msgspec
 from msgspec.structs import force_setattr
 
-from setpoint._model.base import Json, Model, ModelMeta
-from setpoint._model.errors import DefinitionError
+from setpoint._model.annotations import Shape
+from setpoint._model.base import Json, Model, ModelMeta, fields_of
+from setpoint._model.errors import DecodeError, DefinitionError
 from setpoint._model.frozen import EMPTY, freeze
 from setpoint._model.meta import ObjectMeta
 
 _API_VERSION = re.compile(r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z][-a-z0-9]*")
 _KEYWORDS = ("api_version", "kind", "namespaced", "plural")
-_CRD_KEYWORDS = ("external", "short_names", "columns")
+_CRD_KEYWORDS = ("external", "short_names", "columns", "scale")
 
 
 def _plural(kind: str) -> str:
@@ -67,8 +68,9 @@ class Resource(Model, metaclass=ResourceMeta):
     """A whole object: `class Page(Resource, api_version="example.test/v1")`.
 
     Class keywords: `api_version`; `kind` (the class name); `namespaced` (True); `plural`. For generated
-    CRDs: `external=True` marks someone else's kind, which gets none; `short_names`; and `columns`,
-    a mapping from heading to JSON path.
+    CRDs: `external=True` marks someone else's kind, which gets none; `short_names`; `columns`, a mapping
+    from heading to JSON path; and `scale`, the paths of the wanted replicas, the present ones and, if there
+    is one, the selector.
     """
 
     api_version: ClassVar[str]
@@ -78,6 +80,7 @@ class Resource(Model, metaclass=ResourceMeta):
     __external__: ClassVar[bool] = False
     __short_names__: ClassVar[Sequence[str]] = ()
     __columns__: ClassVar[Mapping[str, str]] = EMPTY
+    __scale__: ClassVar[Sequence[str]] = ()
 
     metadata: ObjectMeta
 
@@ -93,6 +96,7 @@ class Resource(Model, metaclass=ResourceMeta):
             external: bool = ...,
             short_names: Sequence[str] = ...,
             columns: Mapping[str, str] = ...,
+            scale: Sequence[str] = ...,
         ) -> None: ...
 
 
@@ -120,6 +124,23 @@ class Untyped(Resource):
             force_setattr(self, "body", freeze({**body, **complete}))
 
 
+class AnyKind(Untyped):
+    """Stands for the kinds that a controller does not list: `writes=[AnyKind]`.
+
+    `from_dict(AnyKind, manifest)` gives an object of whatever kind the manifest names.
+    """
+
+
+def kind_of_manifest(manifest: Mapping[str, Any]) -> type[Untyped]:
+    """It is namespaced if the manifest names a namespace."""
+    api_version, kind, meta = (manifest.get(key) for key in ("apiVersion", "kind", "metadata"))
+    if not (isinstance(api_version, str) and _API_VERSION.fullmatch(api_version)):
+        raise DecodeError(f"this manifest's apiVersion is {api_version!r}; give one such as apps/v1")
+    if not (isinstance(kind, str) and kind.isascii() and kind.isalnum()):
+        raise DecodeError(f"this manifest's kind is {kind!r}; give one such as Deployment")
+    return untyped(api_version, kind, namespaced=isinstance(meta, Mapping) and bool(meta.get("namespace")))
+
+
 def untyped(
     api_version: str, kind: str, *, namespaced: bool = True, plural: str | None = None
 ) -> type[Untyped]:
@@ -131,7 +152,7 @@ def untyped(
 def _untyped(api_version: str, kind: str, namespaced: bool, plural: str) -> type[Untyped]:
     made: Any = ResourceMeta(
         kind,
-        (Untyped,),
+        (AnyKind,),
         {"__module__": __name__},
         api_version=api_version,
         kind=kind,
@@ -164,3 +185,18 @@ def require_kind(kind: object, where: str) -> None:
             f"{kind.__name__} has no API version: "
             f'write `class {kind.__name__}(Resource, api_version="group/v1")`'
         )
+
+
+def declares(kind: type[Resource], *path: str) -> bool:
+    """Whether the model has room for a field at that path of wire names. Lists are looked through."""
+    shape = Shape("json" if issubclass(kind, Untyped) else "model", kind, False)
+    for step in path:
+        while shape.form == "tuple":
+            shape = shape.parts[0]
+        if shape.form != "model":
+            return shape.form in ("json", "map")
+        found = next((each.shape for each in fields_of(shape.type) if each.wire_name == step), None)
+        if found is None:
+            return False
+        shape = found
+    return True

@@ -14,7 +14,7 @@ from setpoint._model.errors import DefinitionError
 from setpoint._model.meta import ObjectMeta
 from setpoint._model.patterns import go_pattern
 from setpoint._model.quantity import Quantity
-from setpoint._model.resource import Resource, Untyped
+from setpoint._model.resource import Resource, Untyped, declares
 from setpoint._model.wire import to_json
 
 Schema = dict[str, Any]
@@ -65,6 +65,8 @@ def crd_for(kind: type[Resource]) -> Schema:
         served["additionalPrinterColumns"] = _columns(kind, schema)
     if has_status(kind):
         served["subresources"] = {"status": {}}
+    if kind.__scale__:
+        served["subresources"] = {**served.get("subresources", {}), "scale": _scale(kind)}
     metadata: Schema = {"name": f"{kind.plural}.{group}"}
     if is_reserved(group):
         metadata["annotations"] = {"api-approved.kubernetes.io": "unapproved, a stand-in for tests"}
@@ -79,6 +81,20 @@ def crd_for(kind: type[Resource]) -> Schema:
             "versions": [{**served, "schema": {"openAPIV3Schema": schema}}],
         },
     }
+
+
+def _scale(kind: type[Resource]) -> Schema:
+    paths, names = kind.__scale__, ("specReplicasPath", "statusReplicasPath", "labelSelectorPath")
+    if isinstance(paths, str) or len(paths) not in (2, 3):
+        raise DefinitionError(
+            f'{kind.__name__} needs two or three paths, as in scale=(".spec.replicas", ".status.replicas")'
+        )
+    for path, roots in zip(paths, ((".spec.",), (".status.",), (".spec.", ".status.")), strict=False):
+        if not (isinstance(path, str) and path.startswith(roots) and declares(kind, *path.split(".")[1:])):
+            raise DefinitionError(
+                f"{kind.__name__} has {path!r} in scale=; name one of its fields under {' or '.join(roots)}"
+            )
+    return dict(zip(names, paths, strict=False))
 
 
 def _names(kind: type[Resource]) -> Schema:

@@ -9,6 +9,11 @@ from setpoint._model.errors import UsageError
 from setpoint._model.names import DNS_SUBDOMAIN, QUALIFIED_NAME
 
 _KEY = re.compile(rf"((?=[^/]{{1,253}}/){DNS_SUBDOMAIN}/)?{QUALIFIED_NAME}")
+_TERM = re.compile(
+    r"\s*(?:!\s*(?P<absent>[-\w./]+)|(?P<key>[-\w./]+)"
+    r"(?:\s*(?P<sign>==?|!=)\s*(?P<value>[-\w.]*)|\s+(?P<word>in|notin)\s*\((?P<values>[-\w.,\s]*)\))?)"
+    r"\s*(?:,(?!\s*$)|$)"
+)
 _VALUE = re.compile(rf"({QUALIFIED_NAME})?")
 
 
@@ -37,7 +42,7 @@ class LabelSelector(Model):
         return ",".join(_text(*term) for term in terms_of(self))
 
 
-Labels = Mapping[str, str] | LabelSelector
+Labels = Mapping[str, str] | LabelSelector | str
 Term = tuple[str, str, frozenset[str]]
 """Key, operator and values."""
 
@@ -46,13 +51,33 @@ def as_selector(labels: Labels | None) -> LabelSelector | None:
     """One form for a `labels=` argument. None stands for "everything"."""
     if labels is None:
         return None
-    if isinstance(labels, Mapping):
+    if isinstance(labels, str):
+        labels = _parsed(labels)
+    elif isinstance(labels, Mapping):
         labels = LabelSelector(match_labels=labels)
     if not isinstance(labels, LabelSelector):
         raise UsageError(
-            f'labels= takes a mapping such as {{"app": "web"}} or a LabelSelector, not {labels!r}'
+            f'labels= takes a mapping such as {{"app": "web"}}, a string or a LabelSelector, not {labels!r}'
         )
     return labels if terms_of(labels) else None
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> LabelSelector:
+    """A selector in the form that kubectl takes."""
+    terms, at = [], 0
+    while text[at:].strip():
+        if not (match := _TERM.match(text, at)):
+            raise UsageError(f"{text!r} is not a label selector; write one like 'app=web,tier in (a,b),!old'")
+        if match["sign"] or match["word"]:
+            operator = "NotIn" if match["sign"] == "!=" or match["word"] == "notin" else "In"
+            values = tuple(each.strip() for each in (match["value"] or match["values"] or "").split(","))
+        else:
+            operator, values = "DoesNotExist" if match["absent"] else "Exists", ()
+        key = match["absent"] or match["key"]
+        terms.append(LabelSelectorRequirement(key=key, operator=operator, values=values))
+        at = match.end()
+    return LabelSelector(match_expressions=tuple(terms))
 
 
 @lru_cache(maxsize=1024)

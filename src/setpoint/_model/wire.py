@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -14,7 +14,7 @@ from setpoint._model.base import Field, Model, fields_of
 from setpoint._model.durations import as_iso, duration_text
 from setpoint._model.errors import DecodeError, UsageError
 from setpoint._model.quantity import Quantity
-from setpoint._model.resource import Resource, Untyped, is_secret, path_of
+from setpoint._model.resource import AnyKind, Resource, Untyped, is_secret, kind_of_manifest, path_of
 from setpoint._model.rough_json import MAX_DEPTH, is_too_deep, masked
 
 M = TypeVar("M", bound=Model)
@@ -90,6 +90,10 @@ def to_dict(obj: Model) -> dict[str, Any]:
 
 def from_dict(kind: type[M], data: Mapping[str, Any], /) -> M:
     """A model from its wire form. Raises `DecodeError`, naming the field, if it does not fit."""
+    if kind is AnyKind:
+        if not isinstance(data, Mapping):
+            raise DecodeError(f"a manifest is a mapping, not a {type(data).__name__}")
+        kind = cast(type[M], kind_of_manifest(data))
     if issubclass(kind, Resource) and isinstance(data, Mapping):
         found, expected = data.get("kind"), getattr(kind, "kind", None)
         if found and expected and found != expected:

@@ -1,135 +1,79 @@
 """Context: all that a pass can do."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from datetime import UTC, datetime
-from typing import Any, TypeVar, overload
+import sys
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import Any, TypeVar
 
-from setpoint._cache.functions import Impure
-from setpoint._client.client import Client
+from setpoint._client.bodies import Propagation
 from setpoint._cluster.access import Access
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
-from setpoint._model.selectors import Labels
-from setpoint._reconcile import reads
-from setpoint._reconcile.logs import Adapter
 from setpoint._reconcile.passes import Pass
-from setpoint._reconcile.writes import apply, verbs
+from setpoint._reconcile.read_context import ReadContext
+from setpoint._reconcile.writes import apply, prune, verbs
+from setpoint._reconcile.writes.finalizers import set_finalizers
 from setpoint._reconcile.writes.owners import PASS_OBJECT
+from setpoint._reconcile.writes.results import may_use_status, watch_status
 
 R = TypeVar("R", bound=Resource)
-V = TypeVar("V")
-Index = tuple[Callable[[R], Iterable[Hashable] | None], Hashable]
 
 
-class Context(Impure):
+class Context(ReadContext):
     """Reads come from the cache and subscribe the pass. Writes return the stored object, and are watched too.
 
     A Context is good for one pass only.
     """
 
-    __slots__ = ("_access", "_pass")
+    __slots__ = ("_pass",)
 
     def __init__(self, pass_: Pass, access: Access) -> None:
-        self._pass, self._access = pass_, access
+        self._pass = self._reader = pass_
+        self._access = access
 
-    @overload
-    def get(
-        self, kind: type[R], name: str, *, namespace: str | None = None, view: None = None, track: bool = True
-    ) -> R | None: ...
-
-    @overload
-    def get(
+    async def apply(
         self,
-        kind: type[R],
-        name: str,
+        obj: R,
         *,
-        namespace: str | None = None,
-        view: Callable[[R], V],
-        track: bool = True,
-    ) -> V | None: ...
-
-    def get(
-        self,
-        kind: type[R],
-        name: str,
-        *,
-        namespace: str | None = None,
-        view: Callable[[R], Any] | None = None,
-        track: bool = True,
-    ) -> Any:
-        """The object, or None. With `view`, what that makes of it; then only a change of that wakes the key.
-
-        `track=False` reads without subscribing.
-        """
-        return reads.get(self._pass, self._access, kind, name, namespace, view, track)
-
-    @overload
-    def list(
-        self,
-        kind: type[R],
-        *,
-        namespace: str | None = None,
-        labels: Labels | None = None,
-        index: Index[R] | None = None,
-        view: None = None,
-        keep: Callable[[R], object] | None = None,
-        track: bool = True,
-    ) -> tuple[R, ...]: ...
-
-    @overload
-    def list(
-        self,
-        kind: type[R],
-        *,
-        namespace: str | None = None,
-        labels: Labels | None = None,
-        index: Index[R] | None = None,
-        view: Callable[[R], V],
-        keep: Callable[[V], object] | None = None,
-        track: bool = True,
-    ) -> tuple[V, ...]: ...
-
-    def list(
-        self,
-        kind: type[R],
-        *,
-        namespace: str | None = None,
-        labels: Labels | None = None,
-        index: Index[R] | None = None,
-        view: Callable[[R], Any] | None = None,
-        keep: Callable[[Any], object] | None = None,
-        track: bool = True,
-    ) -> tuple[Any, ...]:
-        """The objects or their views, sorted by namespace and name.
-
-        `index=(f, value)` takes those for which `f(obj)` holds `value`; `f` must capture nothing. `keep`
-        filters what `view` gives. Only a change of the result wakes the key.
-        """
-        return reads.list_(self._pass, self._access, kind, namespace, labels, index, view, keep, track)
-
-    async def apply(self, obj: R, *, owner: Resource | None = PASS_OBJECT) -> R:
+        owner: Resource | None = PASS_OBJECT,
+        adopt: bool | None = None,
+        release: Iterable[str] = (),
+        recreate: bool = False,
+    ) -> R:
         """Makes the fields that `obj` sets so, and removes those that an earlier apply set and this does not.
 
         The pass's object becomes its controller wherever Kubernetes allows that. An object with another
-        controller, or that a second key applies too, is an error. Ceasing to apply does not delete.
+        controller, or that a second key applies too, raises `NotOurs`. So does one that this controller never
+        wrote: always with `adopt=False`, never with `adopt=True`, and by default if its Scope hides it.
+
+        The fields in `release` count only at creation, and are then left to others. With `recreate`, a change
+        of an immutable field deletes the object and makes it anew. Ceasing to apply deletes only by `prune`.
         """
-        return await apply.apply(self._pass, self._access, obj, owner)
+        return await self._watched(
+            apply.apply(self._pass, self._access, obj, owner, adopt, release, recreate), obj
+        )
+
+    async def prune(self, *kinds: type[Resource]) -> None:
+        """Deletes each child that this key applied earlier, and has not tried to apply in this pass.
+
+        By default it covers every kind in `writes`. Call it last, so that an early `return` deletes nothing.
+        """
+        await prune.prune(self._pass, self._access, kinds)
 
     async def create(self, obj: R, *, owner: Resource | None = PASS_OBJECT) -> R:
         """Raises `AlreadyExists` if the name is taken."""
-        return await verbs.create(self._pass, self._access, obj, owner)
+        return await self._watched(verbs.create(self._pass, self._access, obj, owner), obj)
 
-    async def delete(self, obj: Resource) -> None:
+    async def delete(self, obj: Resource, *, propagation: Propagation = "Background") -> None:
         """Deletes this very object, never a successor of the same name. One that is gone is no error."""
-        await verbs.delete(self._pass, self._access, obj)
+        await verbs.delete(self._pass, self._access, obj, propagation)
 
     async def update(self, old: R, new: R) -> R:
         """Changes only what differs. Raises `Conflict` if the object has changed since `old` was read."""
-        return await verbs.update(self._pass, self._access, old, new)
+        return await self._watched(verbs.update(self._pass, self._access, old, new), old)
 
-    async def patch(self, obj: R, changes: Mapping[str, Any]) -> R:
-        """A JSON merge patch, in wire names. None removes a key."""
-        return await verbs.patch(self._pass, self._access, obj, changes)
+    async def patch(self, obj: R, changes: Mapping[str, Any], *, subresource: str | None = None) -> R:
+        """A JSON merge patch, in wire names. None removes a key. It returns the object, never a Scale."""
+        return await self._watched(verbs.patch(self._pass, self._access, obj, changes, subresource), obj)
 
     async def set_status(self, obj: R, status: object) -> R:
         """`update`, for the status, starting from this pass's latest write of `obj`."""
@@ -137,11 +81,20 @@ class Context(Impure):
 
     async def add_finalizer(self, obj: R, name: str) -> R:
         """Adds it if it is missing, and keeps the others."""
-        return await verbs.set_finalizer(self._pass, self._access, obj, name, True)
+        return await self._watched(set_finalizers(self._pass, self._access, obj, name), obj)
 
     async def remove_finalizer(self, obj: R, name: str) -> R:
         """Removes it if it is there. An object that is gone is no error."""
-        return await verbs.set_finalizer(self._pass, self._access, obj, name, False)
+        return await self._watched(set_finalizers(self._pass, self._access, obj, None, [name]), obj)
+
+    def _watched(self, write: Awaitable[R], obj: R) -> Awaitable[R]:
+        """Call it straight from the method that the author awaits: it looks two frames up."""
+        return self._with_status(write) if may_use_status(obj, sys._getframe(1).f_back) else write
+
+    async def _with_status(self, write: Awaitable[R]) -> R:
+        result = await write
+        watch_status(self._pass, self._access, result)
+        return result
 
     def event(self, reason: str, message: str, *, warning: bool = False, on: Resource | None = None) -> None:
         """Records an Event on the pass's object, or on `on`. It is sent in the background."""
@@ -149,17 +102,3 @@ class Context(Impure):
         if not isinstance(on, Resource):
             raise UsageError("this Event has no object to be about; pass one as on=")
         self._access.cluster.events.add(on, reason, message, warning)
-
-    def now(self) -> datetime:
-        """The time, in UTC. It is virtual in a simulation."""
-        return datetime.fromtimestamp(self._access.cluster.environment.wall(), UTC)
-
-    @property
-    def log(self) -> Adapter:
-        """A logger that names the key in each line."""
-        return self._pass.state.log
-
-    @property
-    def client(self) -> Client:
-        """The uncached, untracked client. Its writes count as another writer's."""
-        return Client._over(self._access.cluster.api.fenced(self._pass.fence), self._access.permit)

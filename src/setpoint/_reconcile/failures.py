@@ -17,6 +17,7 @@ class Ending(NamedTuple):
     outcome: Outcome
     reason: str = ""
     delay: float | None = None  # the seconds until a timer should wake the key
+    error: BaseException | None = None  # what ended it, Pending included
 
     @property
     def failed(self) -> bool:
@@ -33,24 +34,37 @@ def classify(pass_: Pass, raised: BaseException) -> Ending:
         if state.problem != ("pending", why):
             log.info("pending: %s", why)
         after = min((each.after for each in waits if each.after is not None), default=None)
-        return Ending("pending", why, after)
-    if isinstance(raised, DecodeError) and state.store is not None and pass_.obj is None:
+        return Ending("pending", why, after, waits[0])
+    if isinstance(raised, DecodeError) and state.store is not None and pass_.obj is None and pass_.entry:
         log.error("gets no pass until it changes: %s", raised)
-        return Ending("error", f"DecodeError: {raised}")
-    first, longest = pass_.spec.backoff
-    delay = min(first * 2 ** min(state.failures, 64), longest)
+        return Ending("error", f"DecodeError: {raised}", None, raised)
+    delay = backoff(pass_, state.failures)
     state.failures += 1
+    state.failed_at = state.controller.access.cluster.environment.monotonic()
     # Losing a race, or the object itself, is no fault of the function's.
     harmless = (Pending, Conflict, NotFound) if pass_.object_has_gone() else (Pending, Conflict)
     error = next((error for error in errors if not isinstance(error, harmless)), None)
     if error is None:
         why = str(next(error for error in errors if not isinstance(error, Pending)))
         log.log(logging.WARNING if state.failures == _QUIET_CONFLICTS else logging.DEBUG, "conflict: %s", why)
-        return Ending("conflict", why, delay if state.failures >= _QUIET_CONFLICTS else min(delay, 0.05))
+        if state.failures < _QUIET_CONFLICTS:
+            return Ending("conflict", why, min(delay, 0.05))
+        return Ending("conflict", why, max(delay, state.controller.retries.reserve()))
     why = f"{type(error).__name__}: {error}"
+    if any(error is each for each in pass_.source_errors):
+        state.failed_at = None
+        if state.problem != ("error", why):
+            log.error("failed, and waits for a source to recover: %s", why)
+        return Ending("error", why, None, error)
+    delay = max(delay, state.controller.retries.reserve())
     is_new = state.problem != ("error", why) and not isinstance(error, SetpointError)
     log.error("failed, will retry in %.3g s: %s", delay, why, exc_info=is_new)
-    return Ending("error", why, delay)
+    return Ending("error", why, delay, error)
+
+
+def backoff(pass_: Pass, earlier_tries: int) -> float:
+    first, longest = pass_.spec.backoff
+    return min(first * 2.0 ** min(earlier_tries, 64), longest)
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:

@@ -3,17 +3,21 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Protocol
 
-from setpoint._cache.causes import Cause, Change, Changed, Reason, Signal
+from setpoint._cache.cache import Cache
+from setpoint._cache.causes import Address, Cause, Change, Changed, Reason, Signal
 from setpoint._cache.store import Store
 from setpoint._cache.topics import Subscriber, Subscription, Topic
 from setpoint._client.entry import Key
+from setpoint._client.limiter import TokenBucket
 from setpoint._cluster.access import Access
 from setpoint._journal.stats import Stats
 from setpoint._journal.wording import cause_text
 from setpoint._model.resource import Resource, path_of
 from setpoint._reconcile.logs import Adapter, KeyLogger
+from setpoint._reconcile.readers import Services
 from setpoint._spec.controller import ControllerSpec
 
 MAX_CAUSES = 32
@@ -26,6 +30,8 @@ class Host(Protocol):
 
     spec: ControllerSpec
     access: Access
+    services: Services
+    retries: TokenBucket  # shared by the retries of all its keys
     stats: Stats
     logger: logging.Logger
 
@@ -48,6 +54,17 @@ class Release(Topic):
         return Subscription("key", name=str(self._holder))
 
 
+@dataclass(slots=True)
+class Fight:
+    """A run of repairs of one field."""
+
+    field: str
+    repairs: int = 0
+    repaired_at: float = 0.0
+    delay: float = 0.0  # before the next repair
+    rival: str = ""
+
+
 class KeyState:
     """One object of one controller, or a singleton.
 
@@ -56,8 +73,9 @@ class KeyState:
     """
 
     __slots__ = (
-        *("causes", "controller", "failures", "key", "problem", "queued_at"),
-        *("release", "running", "store", "timer", "topics", "unconfirmed"),
+        *("causes", "controller", "failed_at", "failures", "key", "problem", "queued_at"),
+        *("condition_at", "fights", "leaving"),
+        *("rechecks", "release", "running", "store", "timer", "topics", "unconfirmed"),
     )
 
     def __init__(self, controller: Host, store: Store | None, key: Key) -> None:
@@ -69,11 +87,16 @@ class KeyState:
         self.running: Subscriber | None = None
         self.timer: asyncio.TimerHandle | None = None
         self.failures = 0
+        self.failed_at: float | None = None  # when the last pass failed, unless a source's error failed it
+        self.rechecks = 0  # passes in a row that invalidated a source which they had read
         self.problem: tuple[str, str] | None = None  # outcome and reason, unless the last pass went well
         # Objects whose write got no answer. The next pass asks the server for them before it reads.
         # True once it has been looked for and not found; the server may still be storing it.
-        self.unconfirmed: dict[tuple[type[Resource], Key], bool] | None = None
+        self.unconfirmed: dict[tuple[Cache, type[Resource], Key], bool] | None = None
         self.release: Release | None = None
+        self.fights: dict[Address, Fight] | None = None
+        self.condition_at: float | None = None  # when its `condition=` was last written
+        self.leaving = False  # its object is no longer cached, and may still have the controller's finalizer
 
     def __str__(self) -> str:
         name = self.controller.spec.name

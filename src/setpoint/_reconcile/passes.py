@@ -1,18 +1,23 @@
 """The state of one pass: what it read and wrote, and which of the changes meanwhile were its own (G7)."""
 
 import asyncio
+from contextvars import ContextVar
 
+from setpoint._cache.cache import Cache
 from setpoint._cache.causes import Address, Cause, Changed
-from setpoint._cache.topics import Topic
 from setpoint._client.entry import Entry, Key
 from setpoint._client.transport import Fence
 from setpoint._journal.journal import MAX_WRITES, Write
-from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._reconcile.keys import KeyState
+from setpoint._reconcile.logs import Adapter
+from setpoint._reconcile.readers import Reader
+
+current_pass: ContextVar["Pass | None"] = ContextVar("current_pass", default=None)
+"""Set in the task of a pass, if its operator has sources: `invalidate` must know who calls it."""
 
 
-class Pass:
+class Pass(Reader):
     """One reconcile of one key.
 
     It subscribes the key as it reads and writes, and collects in `causes` what calls for another pass. A
@@ -21,19 +26,34 @@ class Pass:
     """
 
     __slots__ = (
-        *("_busy", "_made", "_own", "_unsure", "causes", "ended", "fence", "latest", "missed"),
-        *("obj", "sent", "spec", "state", "topics", "uid", "writes"),
+        *(
+            "_busy",
+            "_made",
+            "_own",
+            "_unsure",
+            "applied",
+            "causes",
+            "entry",
+            "invalidated",
+            "latest",
+            "missed",
+        ),
+        *("obj", "sent", "spec", "state", "uid", "unlisted", "woken_by", "writes"),
     )
 
-    def __init__(self, state: KeyState, fence: Fence | None) -> None:
-        self.state, self.fence = state, fence
-        self.spec = state.controller.spec
+    def __init__(self, state: KeyState, fence: Fence | None, woken_by: tuple[Cause, ...]) -> None:
+        super().__init__(state, state.controller.services, fence)
+        self.state, self.spec, self.woken_by = state, state.controller.spec, woken_by
+        self.not_before = state.failed_at
+        self.invalidated = False  # a source's value that it had read
+        self.applied: set[Address] = set()  # or tried to; `prune` spares these
+        self.unlisted: frozenset[str] = frozenset()  # the kinds that it applied through AnyKind
         self.obj: Resource | None = None
+        self.entry: Entry | None = None  # the version of its object that it began with
         self.uid: str | None = None
-        self.topics: dict[Topic, None] = {}
         self.causes: list[Cause] = []  # for another pass
         self.missed = False  # something that only an earlier pass read has changed
-        self.ended = self.sent = False
+        self.sent = False
         self.writes: list[Write] = []
         self.latest: dict[tuple[Address, str], Entry] = {}  # what our write made of each version
         self._busy: dict[Address, list[asyncio.Future[None]]] = {}
@@ -41,9 +61,9 @@ class Pass:
         self._own: dict[tuple[Address, int | None], int | None] = {}
         self._made: set[tuple[Address, int | None]] = set()
 
-    def check_open(self) -> None:
-        if self.ended:
-            raise UsageError("this Context's pass has ended; await all that a pass starts before it returns")
+    @property
+    def log(self) -> Adapter:
+        return self.state.log
 
     def object_has_gone(self) -> bool:
         if self.state.store is None:
@@ -51,13 +71,10 @@ class Pass:
         entry = self.state.store.entries.get(self.state.key)
         return entry is None or (self.uid is not None and entry.uid != self.uid)
 
-    def subscribe(self, topic: Topic) -> None:
-        if topic not in self.topics:
-            self.topics[topic] = None
-            topic.add(self.state)
-
     def wake(self, cause: Cause) -> None:
         """Something that the key subscribes to has changed during this pass."""
+        if cause.topic in self.awaited:
+            return
         if cause.topic is not None and cause.topic not in self.topics:
             self.missed = True  # if this pass reads it after all, it will see the change
         elif self._busy and isinstance(cause, Changed) and cause.change.address in self._busy:
@@ -72,16 +89,16 @@ class Pass:
         if len(self.writes) < MAX_WRITES or (result != "skipped" and len(self.writes) < 2 * MAX_WRITES):
             self.writes.append(Write(verb, address, result))
 
-    def mark_unconfirmed(self, kind: type[Resource], key: Key) -> None:
+    def mark_unconfirmed(self, cache: Cache, kind: type[Resource], key: Key) -> None:
         self.state.unconfirmed = self.state.unconfirmed or {}
-        self.state.unconfirmed[kind, key] = False
+        self.state.unconfirmed[cache, kind, key] = False
 
-    def unconfirmed_name(self, kind: type[Resource], namespace: str, prefix: str) -> str | None:
-        """The name that an unanswered create chose. Used again, it keeps that one from becoming a twin."""
+    def unconfirmed_name(self, cache: Cache, kind: type[Resource], namespace: str, prefix: str) -> str | None:
+        """The name that an unanswered create chose. If that is stored late, it is then no duplicate."""
         unconfirmed = self.state.unconfirmed or {}
-        for (model, (place, name)), missing in unconfirmed.items():
-            if missing and (model, place, name[:-5]) == (kind, namespace, prefix[:58]):
-                del unconfirmed[model, (place, name)]
+        for (cached_in, model, (place, name)), missing in unconfirmed.items():
+            if missing and (cached_in, model, place, name[:-5]) == (cache, kind, namespace, prefix[:58]):
+                del unconfirmed[cached_in, model, (place, name)]
                 return name
         return None
 

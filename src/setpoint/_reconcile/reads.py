@@ -1,23 +1,24 @@
-"""A pass's reads. Each subscribes before it looks, so that even one that raises is watched."""
+"""Reads of the cache. Each subscribes before it looks, so that even one that raises is watched."""
 
 import copy
 from collections.abc import Hashable
 from typing import Any
 
 from setpoint._cache.functions import Function, identity
-from setpoint._cache.lenses import WHOLE
+from setpoint._cache.lenses import EXISTENCE, WHOLE
 from setpoint._cache.lists import Question
 from setpoint._client.endpoint import check_namespace, checked_key
 from setpoint._client.entry import Key
-from setpoint._cluster.access import Access
+from setpoint._cluster.access import Access, Grant
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource, require_kind
 from setpoint._model.selectors import Labels, as_selector
-from setpoint._reconcile.passes import Pass
+from setpoint._reconcile.readers import Reader
+from setpoint._reconcile.uncertain import require_readable
 
 
 def get(
-    pass_: Pass,
+    reader: Reader,
     access: Access,
     kind: type[Resource],
     name: str,
@@ -25,29 +26,35 @@ def get(
     view: Function | None,
     track: bool,
 ) -> Any:
-    pass_.check_open()
-    if not isinstance(kind, type) or not hasattr(kind, "api_version"):
-        require_kind(kind, "get")
-    key = checked_key(kind, name, namespace)
-    for store in access.stores_with(kind, key, False):
+    key = _key(kind, name, namespace, "get")
+    for store in _grant(reader, access, kind).stores_with(key):
         store.is_read = True
         entry = store.entries.get(key)
         if track and view is not None:
             topic = store.topics.view(key, kind, view)
-            pass_.subscribe(topic)
+            reader.subscribe(topic)
             value = topic.read()
             if entry is not None:
                 return value
             continue
         if track:
-            pass_.subscribe(store.topics.watch(key, WHOLE))
+            reader.subscribe(store.topics.watch(key, WHOLE))
         if entry is not None:
             return entry.model(kind) if view is None else view(entry.model(kind))
     return None
 
 
+def exists(reader: Reader, access: Access, kind: type[Resource], name: str, namespace: str | None) -> bool:
+    key = _key(kind, name, namespace, "exists")
+    for store in _grant(reader, access, kind).stores_with(key):
+        reader.subscribe(store.topics.watch(key, EXISTENCE))
+        if key in store.entries:
+            return True
+    return False
+
+
 def list_(
-    pass_: Pass,
+    reader: Reader,
     access: Access,
     kind: type[Resource],
     namespace: str | None,
@@ -57,8 +64,7 @@ def list_(
     keep: Function | None,
     track: bool,
 ) -> tuple[Any, ...]:
-    pass_.check_open()
-    stores = access.stores_in(kind, namespace)
+    stores = _grant(reader, access, kind).stores_in(namespace)
     check_namespace(kind, namespace)
     if index is not None and not (isinstance(index, tuple) and len(index) == 2 and callable(index[0])):
         raise UsageError("index= takes a pair: (function, value)")
@@ -72,7 +78,7 @@ def list_(
         query = store.lists.query(question, function, view)
         if track:
             topic = query.topic(keep)
-            pass_.subscribe(topic)
+            reader.subscribe(topic)
         elif not query.topics:
             store.lists.mark_idle(query)
         if len(stores) == 1:
@@ -80,3 +86,17 @@ def list_(
         merged.update(query.items())
     values = (merged[key] for key in sorted(merged))
     return copy.deepcopy(tuple(values if keep is None else filter(keep, values)))
+
+
+def _key(kind: type[Resource], name: str, namespace: str | None, call: str) -> Key:
+    if not isinstance(kind, type) or not hasattr(kind, "api_version"):
+        require_kind(kind, call)
+    return checked_key(kind, name, namespace)
+
+
+def _grant(reader: Reader, access: Access, kind: type[Resource]) -> Grant:
+    reader.check_open()
+    grant = access.grant(kind, False)
+    if not grant.is_certain:
+        require_readable(reader, grant)
+    return grant

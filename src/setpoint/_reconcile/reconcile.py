@@ -1,4 +1,4 @@
-"""Calls the author's function for one pass, with the finalizer's steps around it."""
+"""One pass from end to end: the author's function, with the finalizer's steps and the condition around it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -7,46 +7,95 @@ from typing import Any
 from setpoint._cache.causes import Cause, Changed
 from setpoint._client.bodies import stale
 from setpoint._client.entry import Entry
+from setpoint._client.errors import NoSuchKind
 from setpoint._model.errors import UsageError
+from setpoint._model.resource import Resource
 from setpoint._reconcile.context import Context
+from setpoint._reconcile.failures import Ending, classify
 from setpoint._reconcile.passes import Pass
-from setpoint._reconcile.writes.verbs import set_finalizer
+from setpoint._reconcile.writes.conditions import report, verdict_on
+from setpoint._reconcile.writes.finalizers import has_finalizer, release_if_outside, set_finalizers
 from setpoint._spec.outcomes import Requeue
 
 
-async def reconcile(pass_: Pass, causes: Iterable[Cause]) -> Requeue | None:
+async def reconcile(pass_: Pass) -> Requeue | None:
     spec, state = pass_.spec, pass_.state
     access, store = state.controller.access, state.store
-    if store is not None and _lost_a_child(store.entries.get(state.key), causes):
+    if store is not None and _lost_a_child(store.entries.get(state.key), pass_.woken_by):
         # The owner may be deleted already, and the garbage collector would delete what we put back.
-        pass_.mark_unconfirmed(store.kind, state.key)
+        pass_.mark_unconfirmed(access.cluster.cache, store.kind, state.key)
     if state.unconfirmed:
-        for written in list(state.unconfirmed):
-            if await access.cluster.cache.refresh(*written):
-                del state.unconfirmed[written]
-            else:
-                state.unconfirmed[written] = True
+        await _confirm(state.unconfirmed)
         pass_.causes.clear()  # nothing has been read yet
     if store is None or spec.own is None:
         return await _call(pass_, spec.function)
-    entry = store.entries.get(state.key)
-    if entry is None:
+    if state.leaving:
+        if state.key not in store.entries:
+            await release_if_outside(pass_)
+        state.leaving = False
+    if (entry := store.entries.get(state.key)) is None:
         return None
-    pass_.uid = entry.uid
-    pass_.obj = obj = entry.model(spec.own._selection.kind)
+    pass_.uid, pass_.entry = entry.uid, entry
+    pass_.obj = obj = entry.model(spec.own._kind)
+    if obj.metadata.finalizers:
+        _warn_of_unclaimed(pass_, obj)
     if spec.finalize is None:
-        return await _call(pass_, spec.function, obj)
+        if spec.former_names and (former := [f for f in spec.finalizers[1:] if f in obj.metadata.finalizers]):
+            pass_.obj = obj = await set_finalizers(pass_, access, obj, None, former)
+        return None if pass_.object_has_gone() else await _call(pass_, spec.function, obj)
     if not entry.deleting:
-        pass_.obj = obj = await set_finalizer(pass_, access, obj, spec.finalizer, True, automatic=True)
+        pass_.obj = obj = await set_finalizers(
+            pass_, access, obj, spec.finalizer, spec.finalizers[1:], automatic=True
+        )
         if obj.metadata.deletion_timestamp is not None:
             raise stale(obj)
         return await _call(pass_, spec.function, obj)
-    if spec.finalizer not in obj.metadata.finalizers:
-        return None
-    result = await _call(pass_, spec.finalize, obj)
+    result = await _call(pass_, spec.finalize, obj) if has_finalizer(spec, entry) else None
+    if result is None and has_finalizer(spec, entry):
+        await set_finalizers(pass_, access, obj, None, spec.finalizers)
     if result is None:
-        await set_finalizer(pass_, access, obj, spec.finalizer, False)
+        pass_.entry = None  # the controller is done with it, and has nothing more to report
     return result
+
+
+async def with_condition_reported(pass_: Pass, ending: Ending) -> Ending:
+    """Writes the controller's `condition=`. If that cannot be done now, the ending gets a timer."""
+    if pass_.entry is None or pass_.object_has_gone() or (verdict := verdict_on(ending)) is None:
+        return ending
+    try:
+        delay = await report(pass_, verdict)
+    except Exception as error:
+        if ending.delay is not None and ending.failed:
+            pass_.log.debug("cannot write the condition: %s", error)
+            return ending
+        return classify(pass_, error)
+    if delay is None or (ending.delay is not None and ending.delay < delay):
+        return ending
+    return ending._replace(delay=delay)
+
+
+async def _confirm(unconfirmed: dict[Any, bool]) -> None:
+    for written in list(unconfirmed):
+        cache, kind, key = written
+        try:
+            is_settled = await cache.refresh(kind, key) is not None
+        except NoSuchKind:
+            is_settled = True
+        if is_settled:
+            del unconfirmed[written]
+        else:
+            unconfirmed[written] = True
+
+
+def _warn_of_unclaimed(pass_: Pass, obj: Resource) -> None:
+    for name in pass_.services.operator.unclaimed(obj.metadata.finalizers):
+        if name not in pass_.services.warned:
+            pass_.services.warned.add(name)
+            pass_.log.warning(
+                "no controller will remove the finalizer %s, so objects that have it cannot be deleted; put "
+                "the old controller's name in former_names=, or remove the finalizer by hand",
+                name,
+            )
 
 
 def _lost_a_child(owner: Entry | None, causes: Iterable[Cause]) -> bool:

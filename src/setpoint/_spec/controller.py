@@ -8,11 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from setpoint._model.errors import DefinitionError
-from setpoint._model.names import QUALIFIED_NAME
-from setpoint._model.resource import Resource
+from setpoint._model.names import DNS_SUBDOMAIN, QUALIFIED_NAME
+from setpoint._model.resource import AnyKind, Resource, declares
 from setpoint._spec.scope import Scope
+from setpoint._spec.signatures import is_positive, require_async
 
 DIGEST_PREFIX = "applied.setpoint.internal/"  # and then the manager
+FINALIZER_PREFIX = "setpoint.internal/"  # likewise
+_CONDITION_TYPE = rf"({DNS_SUBDOMAIN}/)?{QUALIFIED_NAME}"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class ControllerSpec:
     finalize: Callable[..., Awaitable[Any]] | None = None
     wake_on: Callable[[Any], object] | None = None
     priority: Callable[[Any], Any] | None = None
+    condition: str | None = None
+    former_names: tuple[str, ...] = ()
+    former_managers: tuple[str, ...] = ()
+    rate: float | None = None
 
     # These names are stored in users' clusters, and can never change.
 
@@ -40,7 +47,16 @@ class ControllerSpec:
 
     @cached_property
     def finalizer(self) -> str:
-        return f"setpoint.internal/{self.manager}"
+        return FINALIZER_PREFIX + self.manager
+
+    @cached_property
+    def managers(self) -> tuple[str, ...]:
+        """Its own, and then those that it had under its former names."""
+        return self.manager, *(f"{self.operator}.{name}" for name in self.former_names)
+
+    @cached_property
+    def finalizers(self) -> tuple[str, ...]:
+        return tuple(FINALIZER_PREFIX + manager for manager in self.managers)
 
     @property
     def scopes(self) -> tuple[Scope[Resource], ...]:
@@ -48,7 +64,7 @@ class ControllerSpec:
 
     def __post_init__(self) -> None:
         for function in (self.function, *([] if self.finalize is None else [self.finalize])):
-            self._check_function(function)
+            require_async(function, ("ctx",) if self.own is None else ("ctx", "obj"))
         if not self.name or not re.fullmatch(QUALIFIED_NAME, self.manager):
             raise DefinitionError(
                 f"{self.manager!r} cannot name a finalizer or annotation; pass name= so that it has at most "
@@ -56,6 +72,13 @@ class ControllerSpec:
             )
         if self.own is not None and not self.own._cache:
             self._refuse("cannot run on a kind with cache=False; leave that out")
+        if self.own is not None and self.own._kind is AnyKind:
+            self._refuse("cannot run on AnyKind; name one kind, and put AnyKind in reads or writes")
+        if self.own is not None and self.condition is not None:
+            self._check_condition(self.own._kind)
+        if self.rate is not None and not is_positive(self.rate):
+            self._refuse(f"has rate={self.rate!r}; give passes a second above 0, or None")
+        self._check_takeovers()
         if not isinstance(self.workers, int) or self.workers < 1:
             self._refuse(f"has workers={self.workers!r}; it needs at least 1")
         match self.backoff:
@@ -71,17 +94,19 @@ class ControllerSpec:
             if given is not None and (not callable(given) or inspect.iscoroutinefunction(given)):
                 self._refuse(f"needs a plain function of the object as {option}=")
 
-    def _check_function(self, function: Any) -> None:
-        parameters = ("ctx",) if self.own is None else ("ctx", "obj")
-        name = getattr(function, "__name__", repr(function))
-        cure = f"write `async def {name}({', '.join(parameters)})`"
-        candidates = (function, inspect.unwrap(function), type(function).__call__)
-        if not any(map(inspect.iscoroutinefunction, candidates)):
-            raise DefinitionError(f"{name} is not async; {cure}")
-        try:
-            inspect.signature(function, follow_wrapped=False).bind(*parameters)
-        except TypeError:
-            raise DefinitionError(f"{name} takes the wrong arguments; {cure}") from None
+    def _check_takeovers(self) -> None:
+        for option, names in (("former_names", self.former_names), ("former_managers", self.former_managers)):
+            if not isinstance(names, tuple) or not all(each and isinstance(each, str) for each in names):
+                self._refuse(f'needs a list of names as {option}=, as in {option}=["old"]')
+
+    def _check_condition(self, kind: type[Resource]) -> None:
+        if not (isinstance(self.condition, str) and re.fullmatch(_CONDITION_TYPE, self.condition)):
+            self._refuse(f'has condition={self.condition!r}; give a type such as "Ready"')
+        if not declares(kind, "status", "conditions"):
+            self._refuse(
+                f"has condition=, but {kind.__name__} has no status.conditions; "
+                "give its status `conditions: tuple[Condition, ...] = ()`"
+            )
 
     def _refuse(self, problem: str) -> None:
         raise DefinitionError(f"the controller {self.name} {problem}")

@@ -1,26 +1,72 @@
 """All that an author declared on one Operator. The manager runs it, and `setpoint manifests` prints it."""
 
-from collections.abc import Iterator, Mapping
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from setpoint._model.errors import DefinitionError
 from setpoint._model.resource import Resource
-from setpoint._spec.controller import ControllerSpec
+from setpoint._spec.controller import FINALIZER_PREFIX, ControllerSpec
 from setpoint._spec.scope import Scope
+from setpoint._spec.signatures import name_of
+from setpoint._spec.source import Source
+
+Lifespan = Callable[[], AsyncIterator[Any]]
 
 
 @dataclass
 class OperatorSpec:
     name: str
     defaults: Mapping[str, Any] = field(default_factory=dict)  # for the keywords of `run`
+    rules: tuple[dict[str, Any], ...] = ()  # further RBAC rules, as JSON
+    lifespans: dict[Lifespan, bool] = field(default_factory=dict)  # in order; True if for the leader only
+    sources: list[Source[*tuple[Any, ...], Any]] = field(default_factory=list)
     controllers: list[ControllerSpec] = field(default_factory=list)
+    conditions: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # of `condition=`, by kind
+    finalizers: set[str] = field(default_factory=set)  # that some controller will remove
 
     def add_controller(self, new: ControllerSpec) -> None:
         if any(other.name == new.name for other in self.controllers):
             raise DefinitionError(f"{self.name} has two controllers named {new.name}; give one of them name=")
+        claimed = {name: each for each in self.controllers for name in (each.name, *each.former_names)}
+        for name in (new.name, *new.former_names):
+            if name in claimed:
+                raise DefinitionError(
+                    f"both {claimed[name].name} and {new.name} claim the name {name}; "
+                    "former_names= takes only names that no controller has, and each once"
+                )
+            claimed[name] = new
+        if new.own is not None and new.condition is not None:
+            types = self.conditions.setdefault((new.own._kind.api_version, new.own._kind.kind), set())
+            if new.condition in types:
+                raise DefinitionError(
+                    f"two controllers of {new.own._kind.kind} have condition={new.condition!r}; give "
+                    f"{new.name} a type of its own"
+                )
+            types.add(new.condition)
+        self.finalizers.update(new.finalizers if new.finalize else new.finalizers[1:])
         self.controllers.append(new)
+
+    def unclaimed(self, finalizers: Iterable[str]) -> list[str]:
+        """Those that a controller of this operator once added, and that none will remove."""
+        prefix = f"{FINALIZER_PREFIX}{self.name}."
+        return [each for each in finalizers if each.startswith(prefix) and each not in self.finalizers]
+
+    def add_lifespan(self, function: Lifespan, leader_only: bool) -> None:
+        name = name_of(function)
+        cure = f"write `async def {name}():` with one `yield` in it, and no other decorator"
+        if not inspect.isasyncgenfunction(function):
+            problem = "never yields" if inspect.iscoroutinefunction(function) else "is no async generator"
+            raise DefinitionError(f"the lifespan {name} {problem}; {cure}")
+        try:
+            inspect.signature(function).bind()
+        except TypeError:
+            raise DefinitionError(f"the lifespan {name} takes arguments; {cure}") from None
+        self.lifespans[function] = leader_only
 
     def scopes(self) -> Iterator[Scope[Resource]]:
         for controller in self.controllers:
             yield from controller.scopes
+        for source in self.sources:
+            yield from source._reads

@@ -1,13 +1,14 @@
 """How an operator is run: the keywords of `Operator.run`, which `defaults=` and `setpoint run` also set."""
 
-import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from setpoint._model.errors import UsageError
+from setpoint._spec.signatures import is_positive
 
 
 class RunOptions(TypedDict, total=False):
@@ -18,6 +19,7 @@ class RunOptions(TypedDict, total=False):
     server: str | None
     qps: float | None
     burst: int | None
+    watch_namespaces: Sequence[str] | None
     leader_elect: bool | None
     lease_name: str | None
     lease_namespace: str | None
@@ -53,6 +55,14 @@ def host_port(text: str) -> HostPort:
     return HostPort(host.strip("[]"), int(port))
 
 
+def namespace_name(text: str) -> str:
+    if not (isinstance(text, str) and re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text)):
+        raise UsageError(
+            f"{text!r} cannot name a namespace; use up to 63 lower-case letters, digits and dashes"
+        )
+    return text
+
+
 @dataclass(frozen=True)
 class Options:
     """`RunOptions` with their defaults, checked."""
@@ -62,6 +72,7 @@ class Options:
     server: str | None = None
     qps: float | None = None
     burst: int | None = None
+    watch_namespaces: Sequence[str] = ()
     leader_elect: bool = False
     lease_name: str | None = None
     lease_namespace: str | None = None
@@ -84,9 +95,13 @@ class Options:
         for address in (self.http, self.probes, self.metrics):
             if address is not None:
                 host_port(address)
+        if isinstance(self.watch_namespaces, str):
+            raise UsageError(f"watch_namespaces takes a list, as in [{self.watch_namespaces!r}]")
+        for namespace in self.watch_namespaces:
+            namespace_name(namespace)
         for name in ("qps", "burst", "lease_duration", "renew_deadline", "retry_period"):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, (int, float)) and 0 < value < math.inf):
+            if value is not None and not is_positive(value):
                 raise UsageError(f"{name} is {value!r}; give a number above 0")
         if not self.lease_duration > self.renew_deadline > 1.2 * self.retry_period:
             raise UsageError(

@@ -1,9 +1,12 @@
 """The ways in which a pass can end, other than by returning None or failing."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from setpoint._model.errors import UsageError
+
+_REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?")
 
 
 def _check_delay(after: object, what: str) -> None:
@@ -25,11 +28,18 @@ class Pending(BaseException):
     """Raise this when something is not known yet.
 
     The pass ends with no error and no back-off. It runs again when something that it read changes, or
-    in `after` seconds. It is no `Exception`, so that `except Exception` lets it through.
+    in `after` seconds. It is no `Exception`, so that `except Exception` lets it through. `reason` is for
+    the controller's `condition=`.
     """
 
-    def __init__(self, why: str, *, after: float | None = None) -> None:
+    def __init__(self, why: str, *, after: float | None = None, reason: str = "Pending") -> None:
         if after is not None:
             _check_delay(after, "Pending(after=)")
+        if not (isinstance(reason, str) and _REASON.fullmatch(reason)):
+            raise UsageError(f"Pending(reason=) takes one word such as WaitingForSecret, not {reason!r}")
         super().__init__(why)
-        self.why, self.after = why, after
+        self.why, self.after, self.reason = why, after, reason
+
+
+class CacheSyncing(Pending):
+    """A cache is not ready to be read. That says nothing about the object, so its condition stays."""

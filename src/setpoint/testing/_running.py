@@ -1,13 +1,15 @@
 """An operator that runs for the length of a block."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
+from setpoint._cache.availability import State
 from setpoint._client.client import Client
-from setpoint._client.errors import ApiError, Unreachable
-from setpoint._client.listing import take_snapshot
+from setpoint._client.errors import ApiError, NoSuchKind, Unreachable
+from setpoint._client.polling import look
 from setpoint._controller.controller import Controller
+from setpoint._manager.lifespans import Overrides, check_overrides
 from setpoint._manager.manager import Hooks, Manager
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
@@ -19,8 +21,9 @@ _current: list["Running"] = []
 class Running:
     """What `running` gives: a way to wait for the operator, and to count its work."""
 
-    def __init__(self, operator: Operator, client: Client) -> None:
-        self._manager = Manager(operator._spec, client, Options(), Hooks(watchdog=False))
+    def __init__(self, operator: Operator, client: Client, overrides: Overrides, options: Options) -> None:
+        check_overrides(overrides, list(operator._spec.lifespans))
+        self._manager = Manager(operator._spec, client, options, Hooks(watchdog=False, overrides=overrides))
         self._task = asyncio.create_task(self._manager.run())
 
     def passes(self, *, controller: str | None = None) -> int:
@@ -67,17 +70,26 @@ class Running:
         return (
             manager.idle
             and manager.cluster.events.idle.is_set()
-            and not any(state.failures for state in keys)
+            and not any(state.failures or 0 < state.rechecks < 8 for state in keys)
         )
 
     async def _is_current(self) -> bool:
-        for informer in self._manager.cluster.cache.informers.values():
+        api = self._manager.cluster.api
+        for informer in list(self._manager.cluster.cache.informers.values()):
+            selection, state = informer.store.selection, informer.availability.state
+            if state is State.REFUSED and not informer.required:
+                continue
             try:
-                stored = await take_snapshot(self._manager.cluster.api, informer.store.selection)
-            except (ApiError, Unreachable):
-                return False
+                if not informer.required:
+                    api.forget(selection.kind)
+                stored = await look(api, selection, informer.verbs)
+            except (ApiError, Unreachable) as error:
+                expected = State.ABSENT if isinstance(error, NoSuchKind) else State.UNAVAILABLE
+                if informer.required or state is not expected:
+                    return False
+                continue
             held = {key: entry.version for key, entry in informer.store.entries.items()}
-            if held != {entry.key: entry.version for entry in stored.entries}:
+            if state is not State.SYNCED or held != {entry.key: entry.version for entry in stored.entries}:
                 return False
         return True
 
@@ -88,7 +100,7 @@ class Running:
         lines = [
             f"{f.store.kind.kind} is not being watched: {f.error}"
             for f in manager.cluster.cache.informers.values()
-            if f.error
+            if f.is_broken
         ]
         for each in manager.controllers:
             lines += [f"{state}: {': '.join(state.problem)}" for state in each.keys.values() if state.problem]
@@ -101,9 +113,19 @@ def troubles_now() -> list[str]:
 
 
 @asynccontextmanager
-async def running(operator: Operator, client: Client) -> AsyncIterator[Running]:
-    """Runs the operator in this process until the block ends. Entering again is a restart."""
-    run = Running(operator, client)
+async def running(
+    operator: Operator,
+    client: Client,
+    *,
+    overrides: Overrides | None = None,
+    watch_namespaces: Sequence[str] = (),
+) -> AsyncIterator[Running]:
+    """Runs the operator in this process until the block ends. Entering again is a restart.
+
+    `overrides` maps a lifespan, or its name, to what `ctx.use` gives in its place.
+    """
+    watched = watch_namespaces or operator._spec.defaults.get("watch_namespaces") or ()
+    run = Running(operator, client, overrides or {}, Options(watch_namespaces=watched))
     _current.append(run)
     try:
         yield run

@@ -58,6 +58,10 @@ async def deletes_and_creates(ctx, obj):
         await ctx.create(child_of(obj))
 
 
+async def adopts(ctx, obj):
+    await ctx.apply(child_of(obj), adopt=True)
+
+
 async def applies_concurrently(ctx, obj):
     async with asyncio.TaskGroup() as group:
         group.create_task(ctx.apply(child_of(obj)))
@@ -159,7 +163,7 @@ def converged(world):
 CASES = {
     "apply": (applies, {}),
     "apply, with a finalizer": (applies, {"finalize": drop_child}),
-    "apply, in a scope": (applies, {"writes": [Scope(ConfigMap, labels=MINE)]}),
+    "apply, in a scope": (adopts, {"writes": [Scope(ConfigMap, labels=MINE)]}),
     "apply, with wake_on": (applies, {"wake_on": lambda obj: (obj.spec, obj.status)}),
     "apply, with a timeout": (applies, {"timeout": 0.5, "workers": 1}),
     "patch": (creates_and_patches, {}),

@@ -171,14 +171,14 @@ ITEM = "/api/v1/namespaces/apps/configmaps/a"
 @pytest.mark.parametrize(
     ("method", "path", "body", "content_type"),
     [
-        ("PUT", ITEM, {}, JSON),
+        ("PUT", ITEM.removesuffix("/a"), {}, JSON),
         ("PATCH", ITEM, {}, "application/strategic-merge-patch+json"),
         ("PATCH", ITEM, [{"op": "test", "path": "/data", "value": 1}], JSON_PATCH),
         ("PATCH", f"{ITEM}?dryRun=All", {}, APPLY),
         ("DELETE", ITEM, {"propagationPolicy": "Foreground"}, JSON),
         ("DELETE", "/api/v1/namespaces/apps/configmaps", {}, JSON),
         ("GET", f"{ITEM}/scale", {}, JSON),
-        ("GET", "/api/v1/configmaps?fieldSelector=spec.nodeName%3Da", {}, JSON),
+        ("GET", "/api/v1/configmaps?fieldSelector=metadata.name!%3Da", {}, JSON),
         ("GET", "/version", {}, JSON),
     ],
 )

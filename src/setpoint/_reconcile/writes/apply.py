@@ -1,33 +1,32 @@
 """Server-side apply that is sent only when needed, even though the server defaults and normalises (G7)."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from setpoint._cache.causes import Changed
+from setpoint._cache.children import OWNER_PREFIX
 from setpoint._client import bodies
-from setpoint._client.api import APPLY, MERGE
+from setpoint._client.api import APPLY
 from setpoint._client.bodies import Patch
 from setpoint._client.emptying import emptying_patch, may_empty
-from setpoint._client.errors import Conflict, Invalid
+from setpoint._client.entry import Entry
+from setpoint._client.errors import Conflict, Invalid, NotFound
 from setpoint._cluster.access import Access
 from setpoint._model.blanks import digested_form
-from setpoint._model.errors import SetpointError
 from setpoint._model.resource import Resource, is_secret
-from setpoint._model.wire import encode, parse
-from setpoint._reconcile.keys import KeyState, Release
+from setpoint._model.wire import parse
 from setpoint._reconcile.passes import Pass
-from setpoint._reconcile.writes.managed_fields import (
-    Applied,
-    Tree,
-    applied_by,
-    applied_lens,
-    contested,
-    covers,
-    digest_in,
-)
-from setpoint._reconcile.writes.owners import add_owner, controller_of, is_namesake, is_same_object
+from setpoint._reconcile.writes.claims import clear_namesake, refuse_rivals, refuse_strangers
+from setpoint._reconcile.writes.handover import handover_patch, paths_in, without
+from setpoint._reconcile.writes.managed_fields import Tree, applied_lens, covers, digest_in, records_of
+from setpoint._reconcile.writes.obstacles import clear_the_way, repair_manager
+from setpoint._reconcile.writes.owners import PASS_OBJECT, add_owner, controller_of, is_same_object
+from setpoint._reconcile.writes.prune import note_kind, owner_mark
+from setpoint._reconcile.writes.recreation import delete_for_recreation, needs_recreating
 from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
 from setpoint._spec.controller import DIGEST_PREFIX
 
@@ -35,48 +34,153 @@ R = TypeVar("R", bound=Resource)
 
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 _NEVER_MATCHES = "1"  # as a guard: conflicts if the object exists, and is ignored if it does not
+_MOST_HANDOVERS = 3  # a server that keeps no `managedFields` of its own would ignore them for ever
 
 
-class NotOurs(SetpointError):
-    """The object belongs to someone else, and applying it would start a fight."""
-
-
-async def apply(pass_: Pass, access: Access, obj: R, owner: Any) -> R:
-    async with Target(pass_, access, "apply", obj) as target:
+async def apply(
+    pass_: Pass,
+    access: Access,
+    obj: R,
+    owner: Any,
+    adopt: bool | None,
+    release: Iterable[str],
+    recreate: bool,
+) -> R:
+    target = Target.of(pass_, access, "apply", obj)
+    pass_.applied.add(target.address)
+    async with target:
         target.check_labels(obj.metadata.labels)
-        data = _body(target, obj, owner)
-        own_object = is_same_object(data, pass_.obj)
-        digest = _digest(digested_form(obj, data), is_secret(target.kind))
-        meta, manager = data["metadata"], pass_.spec.manager
-        meta["annotations"] = {**meta.get("annotations", {}), DIGEST_PREFIX + manager: digest}
-        tries_left = GUARDED_TRIES
+        target.require_verb("patch")
+        one = _Apply(target, obj, owner, adopt, release, recreate)
+        if target.is_unlisted:
+            await note_kind(pass_, target.kind)
+        return target.model(await one.run())
+
+
+class _Apply(Generic[R]):
+    """Each try looks at the stored object afresh, and either takes one preparing step or sends the apply."""
+
+    __slots__ = (
+        *("_adopt", "_data", "_digest", "_handovers_left", "_initial", "_is_own", "_marks_owner"),
+        *("_may_clear", "_owner", "_recreate", "_released", "_target", "_tries_left"),
+    )
+
+    def __init__(
+        self,
+        target: Target[R],
+        obj: R,
+        owner: Any,
+        adopt: bool | None,
+        release: Iterable[str],
+        recreate: bool,
+    ) -> None:
+        self._target, self._owner, self._adopt, self._recreate = target, owner, adopt, recreate
+        self._released = paths_in(release) if release else []
+        self._initial = self._data = _body(target, obj, owner)  # the first has the released fields too
+        digested = digested_form(obj, self._initial)
+        for path in self._released:
+            self._data, digested = without(self._data, path), without(digested, path)
+        self._digest = _digest(digested, is_secret(target.kind))
+        self._is_own = is_same_object(self._data, target.pass_.obj)
+        self._marks_owner = owner is PASS_OBJECT and not self._is_own and controller_of(self._data) is None
+        self._tries_left, self._handovers_left, self._may_clear = GUARDED_TRIES, _MOST_HANDOVERS, True
+        if isinstance(owner, Resource):
+            target.owner = owner
+
+    async def run(self) -> Entry:
+        target, pass_ = self._target, self._target.pass_
         while True:
-            base = target.base
-            stored = parse(base.raw) if base else None
+            stored = parse(target.base.raw) if target.base else None
             if target.key in target.store.topics.by_key:
-                _refuse_rivals(target, data, stored)
+                refuse_rivals(target, self._data, stored)
             # The pass's own object is subscribed to as well: that is how a second applier finds this key.
-            target.watch(applied_lens(manager), always=pass_.spec.wake_on is None)
+            target.watch(applied_lens(pass_.spec.manager), always=pass_.spec.wake_on is None)
             try:
-                if base and stored:
-                    if owner is not None and not own_object and await _adopt(target, data, stored):
-                        continue
-                    if digest_in(manager, stored) == digest and _is_in_place(target, data, stored):
-                        return target.model(base)
-                    if may_empty(target.kind, data) and (first := emptying_patch(data, base, manager)):
-                        with suppress(Invalid):  # the apply has the last word
-                            base = await target.patch(first)
-                # Unguarded, the answer could hide someone else's change, or take over an object that we
-                # have not seen yet. The UID keeps the pass's own object from being brought back.
-                guards = {"uid": pass_.uid} if own_object else {}
-                if tries_left:
-                    guards["resourceVersion"] = str(base.version) if base else _NEVER_MATCHES
-                body = Patch(bodies.apply_body({**data, "metadata": {**meta, **guards}}), APPLY)
-                return target.model(await target.patch(body, guarded=bool(tries_left)))
-            except Conflict:
-                if not tries_left or (own_object and (target.base is None or target.base.uid != pass_.uid)):
+                if entry := await self._try(stored):
+                    return entry
+            except (Conflict, NotFound) as error:
+                has_gone = self._is_own and (target.base is None or target.base.uid != pass_.uid)
+                if not self._tries_left or has_gone or (isinstance(error, NotFound) and stored is None):
                     raise
-                tries_left -= 1
+                self._tries_left -= 1
+
+    async def _try(self, stored: Tree | None) -> Entry | None:
+        target = self._target
+        body = self._with_annotations(self._initial if stored is None else self._data, stored)
+        if stored is None:
+            entry = await self._send(body)
+            return None if self._released else entry
+        if await self._prepare(stored):
+            return None
+        assert target.base is not None
+        manager = target.pass_.spec.manager
+        if digest_in(manager, stored) == self._digest and _is_in_place(target, body, stored):
+            return target.base
+        if may_empty(target.kind, body) and (first := emptying_patch(body, target.base, manager)):
+            with suppress(Invalid):  # the apply has the last word
+                stored = parse((await target.patch(first)).raw)
+        try:
+            return await self._send(body)
+        except Invalid as refusal:
+            if self._recreate and not self._is_own and await needs_recreating(target, self._initial, refusal):
+                await delete_for_recreation(target)
+            elif self._may_clear and await clear_the_way(target, body, stored, refusal):
+                self._may_clear = False
+            else:
+                raise
+        return None
+
+    async def _prepare(self, stored: Tree) -> bool:
+        """Returns whether it took a write."""
+        target, spec = self._target, self._target.pass_.spec
+        if not self._is_own:
+            refuse_strangers(target, stored, self._adopt, self._owner is not None)
+            if self._owner is not None and await clear_namesake(target, self._data, stored):
+                return True
+        assert target.base is not None
+        former = (repair_manager(spec.manager), *spec.managers[1:], *spec.former_managers)
+        patch = handover_patch(stored, target.base.version, spec.manager, former, self._released)
+        if patch is None or not self._handovers_left:
+            return False
+        await target.patch(patch)
+        self._handovers_left -= 1
+        return True
+
+    def _with_annotations(self, data: Tree, stored: Tree | None) -> Tree:
+        """Neither annotation is digested. The owner's is set only at creation, and then kept."""
+        pass_, meta = self._target.pass_, data["metadata"]
+        annotations = {**meta.get("annotations", {}), DIGEST_PREFIX + pass_.spec.manager: self._digest}
+        if self._marks_owner and (stored is None or self._was_marked(stored)):
+            annotations[OWNER_PREFIX + pass_.spec.manager] = owner_mark(pass_)
+        return {**data, "metadata": {**meta, "annotations": annotations}}
+
+    def _was_marked(self, stored: Tree) -> bool:
+        """It has an owner annotation, or had one until someone removed it (G4)."""
+        target, versions, manager = self._target, [stored], self._target.pass_.spec.manager
+        if digest_in(manager, stored) is None and {each.get("manager") for each in records_of(stored)} == {
+            manager
+        }:
+            return True  # its annotations were wiped, and nobody else has a field in it
+        for cause in target.pass_.woken_by:
+            old = (
+                cause.change.old
+                if isinstance(cause, Changed) and cause.change.address == target.address
+                else None
+            )
+            if old is not None and old.uid == stored["metadata"].get("uid"):
+                versions.append(old.parsed())
+        names = [OWNER_PREFIX + each for each in target.pass_.spec.managers]
+        return any(name in (each["metadata"].get("annotations") or ()) for each in versions for name in names)
+
+    async def _send(self, body: Tree) -> Entry:
+        # Unguarded, the answer could hide someone else's change, or take over an object that we have not
+        # seen yet. The UID keeps the pass's own object from being brought back.
+        target, guarded = self._target, bool(self._tries_left)
+        guards = {"uid": target.pass_.uid} if self._is_own else {}
+        if guarded:
+            guards["resourceVersion"] = str(target.base.version) if target.base else _NEVER_MATCHES
+        patch = Patch(bodies.apply_body({**body, "metadata": {**body["metadata"], **guards}}), APPLY)
+        return await target.patch(patch, guarded=guarded)
 
 
 def _body(target: Target[R], obj: R, owner: Any) -> Tree:
@@ -84,8 +188,14 @@ def _body(target: Target[R], obj: R, owner: Any) -> Tree:
     meta = data["metadata"]
     if target.endpoint.has_status:
         data.pop("status", None)
-    if annotations := meta.pop("annotations", None):  # a copy of a stored object brings digests along
-        kept = {key: value for key, value in annotations.items() if not key.startswith(DIGEST_PREFIX)}
+    if annotations := meta.pop(
+        "annotations", None
+    ):  # a copy of a stored object brings the runtime's own along
+        kept = {
+            key: value
+            for key, value in annotations.items()
+            if not key.startswith((DIGEST_PREFIX, OWNER_PREFIX))
+        }
         meta.update({"annotations": kept} if kept else {})
     add_owner(data, target.pass_.obj, owner)
     return data
@@ -99,6 +209,9 @@ def _digest(data: Tree, secret: bool) -> str:
 
 
 def _is_in_place(target: Target[R], data: Tree, stored: Tree) -> bool:
+    mark = OWNER_PREFIX + target.pass_.spec.manager
+    if data["metadata"]["annotations"].get(mark) != stored["metadata"]["annotations"].get(mark):
+        return False
     if is_secret(target.kind):
         for wanted, held, key in (
             (data, stored, "data"),
@@ -108,47 +221,4 @@ def _is_in_place(target: Target[R], data: Tree, stored: Tree) -> bool:
                 return False
     wanted = {key: value for key, value in data.items() if key not in ("apiVersion", "kind")}
     wanted["metadata"] = {k: v for k, v in data["metadata"].items() if k not in ("name", "namespace")}
-    return covers(applied_by(target.pass_.spec.manager, stored), wanted, stored)
-
-
-async def _adopt(target: Target[R], data: Tree, stored: Tree) -> bool:
-    """Removes the controller reference of a deleted namesake. Returns whether that took a write."""
-    ours, theirs = controller_of(data), controller_of(stored)
-    if theirs is None or (ours and ours["uid"] == theirs["uid"]):
-        return False
-    fields = applied_by(target.pass_.spec.manager, stored)
-    if not (ours and is_namesake(ours, theirs)):
-        state = target.pass_.state
-        us = f"{ours['kind']} {ours['name']}" if ours else str(state)
-        raise NotOurs(
-            f"{target} is controlled by {theirs['kind']} {theirs['name']}, so {us} cannot apply it; "
-            "give it another name, or use patch to change only a part of it"
-        )
-    if theirs["uid"].encode() in encode(fields):
-        return False  # we applied the old reference, so applying drops it
-    assert target.base is not None
-    others = [each for each in stored["metadata"]["ownerReferences"] if each is not theirs]
-    body = bodies.with_version({"metadata": {"ownerReferences": others}}, target.base.version)
-    await target.patch(Patch(encode(body), MERGE))
-    return True
-
-
-def _refuse_rivals(target: Target[R], data: Tree, stored: Tree | None) -> None:
-    """Those who apply an object are the subscribers of its `Applied` topics."""
-    pass_ = target.pass_
-    for topic in target.store.topics.on(target.key):
-        lens = topic.question
-        if not isinstance(lens, Applied):
-            continue
-        rival = next((reader for reader in topic.subscribers() if reader is not pass_.state), None)
-        if not isinstance(rival, KeyState):
-            continue
-        what = str(target)
-        if lens.manager != pass_.spec.manager:  # another field manager may have the other fields
-            field = stored and next(contested(applied_by(lens.manager, stored), data, stored), None)
-            if not field:
-                continue
-            what = f"{field} of {target}"
-        rival.release = rival.release or Release(rival)
-        pass_.subscribe(rival.release)
-        raise NotOurs(f"{what} is applied by both {rival} and {pass_.state}; give each its own object")
+    return covers(target.pass_.spec.manager, wanted, stored)

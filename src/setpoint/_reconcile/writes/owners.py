@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from setpoint._model.errors import UsageError
+from setpoint._model.errors import SetpointError, UsageError
 from setpoint._model.resource import Resource, describe, group_of, path_of
 
 Reference = dict[str, Any]
+
+
+class NotOurs(SetpointError):
+    """The object belongs to someone else, so `apply` leaves it alone."""
 
 
 class _PassObject:

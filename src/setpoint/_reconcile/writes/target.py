@@ -7,64 +7,82 @@ from typing import Any, Generic, Self, TypeVar
 from setpoint._cache.causes import Change, Changed, Reason, Signal
 from setpoint._cache.lenses import EXISTENCE, WHOLE, Lens
 from setpoint._client.api import APPLY
-from setpoint._client.bodies import Patch, require_object
+from setpoint._client.bodies import Patch, put_body, require_object
 from setpoint._client.endpoint import checked_key
-from setpoint._client.entry import Entry, entry_from
+from setpoint._client.entry import Entry, Key, entry_from, version_of
 from setpoint._client.errors import AlreadyExists, ApiError, Conflict, NotFound, Unreachable
 from setpoint._cluster.access import Access
 from setpoint._journal.wording import address_text
 from setpoint._model.errors import DecodeError, UsageError
+from setpoint._model.frozen import EMPTY
 from setpoint._model.resource import Resource
 from setpoint._model.rough_json import decode_around
 from setpoint._model.selectors import satisfies
 from setpoint._model.wire import decoder_for, parse
+from setpoint._reconcile.fights import note_write
 from setpoint._reconcile.passes import Pass
+from setpoint._reconcile.uncertain import wait_until_writable
+from setpoint._reconcile.writes.adoption import require_living_owner
 
 R = TypeVar("R", bound=Resource)
 
 GUARDED_TRIES = 4
 """How often a write that must win is guarded by the version that we know, before it goes without."""
 
+_VERB_OF = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+
 
 class Target(Generic[R]):
-    """Use as `async with`. `base` is the version that the write starts from, or None if there is none."""
+    """Use as `async with`. `base` is the version that the write starts from, or None if there is none.
+
+    Within the block no other write of the pass goes to this object. Each answer is in the cache before the
+    write returns (G6), and a write whose fate is unknown is noted for the key's next pass.
+    """
 
     __slots__ = (
-        "_address",
-        "_lens",
-        "_result",
-        "_verb",
-        "base",
-        "cluster",
-        "endpoint",
-        "key",
-        "kind",
-        "pass_",
-        "store",
+        *("_grant", "_lens", "_result", "_verb", "address", "base", "cluster"),
+        *("endpoint", "key", "kind", "owner", "pass_", "store"),
     )
 
-    def __init__(self, pass_: Pass, access: Access, verb: str, obj: R, name: str | None = None) -> None:
-        require_object(obj, verb)
-        self.pass_, self._verb, self.kind = pass_, verb, type(obj)
-        self.cluster = access.cluster
-        key = checked_key(self.kind, name or obj.metadata.name, obj.metadata.namespace)
-        stores = access.stores_with(self.kind, key, True)
+    def __init__(
+        self,
+        pass_: Pass,
+        access: Access,
+        verb: str,
+        kind: type[R],
+        key: Key,
+        labels: Mapping[str, str] = EMPTY,
+    ) -> None:
+        self.pass_, self._verb, self.kind, self.cluster = pass_, verb, kind, access.cluster
+        self._grant = access.grant(kind, True)
+        stores = self._grant.stores_with(key)
         if len(stores) > 1:
-            stores = [store for store in stores if satisfies(obj.metadata.labels, store.terms)] or stores
+            fitting = [store for store in stores if satisfies(labels, store.terms)]
+            stores = [store for store in fitting or stores if key in store.entries] or fitting or stores
         self.store = stores[0]
         self.base = self.store.entries.get(key)
         self.key = key if self.base is None else self.base.key
-        self._address = (self.store.group_kind, self.key)
+        self.address = (self.store.group_kind, self.key)
+        self.owner = pass_.obj  # of which this write may make the object a child
         self._lens: Lens = EXISTENCE
         self._result = "skipped"
 
+    @classmethod
+    def of(cls, pass_: Pass, access: Access, verb: str, obj: R, name: str | None = None) -> "Target[R]":
+        require_object(obj, verb)
+        key = checked_key(type(obj), name or obj.metadata.name, obj.metadata.namespace)
+        return cls(pass_, access, verb, type(obj), key, obj.metadata.labels)
+
     def __str__(self) -> str:
-        return address_text(self._address)
+        return address_text(self.address)
 
     async def __aenter__(self) -> Self:
         pass_ = self.pass_
+        if not self._grant.is_certain:
+            pass_.check_open()
+            await wait_until_writable(pass_, self._grant)
         self.endpoint = await self.cluster.api.endpoint(self.kind)
-        while (turn := pass_.take_turn(self._address)) is not None:
+        while (turn := pass_.take_turn(self.address)) is not None:
             await turn
         self.base = self.store.entries.get(self.key)
         return self
@@ -72,8 +90,19 @@ class Target(Generic[R]):
     async def __aexit__(self, error: object, *details: object) -> None:
         if error is DecodeError:
             self.watch(WHOLE)  # the key runs again when the object is mended (G9)
-        self.pass_.log_write(self._verb, self._address, self._result if error is None else "failed")
-        self.pass_.end_turn(self._address)
+        self.pass_.log_write(self._verb, self.address, self._result if error is None else "failed")
+        self.pass_.end_turn(self.address)
+
+    @property
+    def is_unlisted(self) -> bool:
+        return self._grant.is_unlisted
+
+    def require_verb(self, verb: str) -> None:
+        if verb not in self._grant.verbs[self.store]:
+            cure = ", or use create and update" if self._verb == "apply" else ""
+            raise UsageError(
+                f"{self._verb} of {self} needs the verb {verb}; add it to the verbs of its Scope{cure}"
+            )
 
     def watch(self, lens: Lens, *, always: bool = False) -> None:
         """Subscribes the key. Call it before the write, which may be undone before its answer is here (G4).
@@ -100,7 +129,7 @@ class Target(Generic[R]):
     def after_own_writes(self, version: str) -> Entry | None:
         """What this pass's writes, and they alone, have made of that version."""
         entry = None
-        while later := self.pass_.latest.get((self._address, version)):
+        while later := self.pass_.latest.get((self.address, version)):
             entry, version = later, str(later.version)
         return entry
 
@@ -112,33 +141,67 @@ class Target(Generic[R]):
         else:
             self.base = await self.cluster.cache.refresh(self.kind, self.key)
 
+    async def at_least(self, uid: str | None, version: str | None) -> Entry:
+        """The stored object with that UID, no older than that version."""
+        if self.base is None or (version and version_of(version) > self.base.version):
+            self.base = await self.cluster.cache.refresh(self.kind, self.key)
+        if self.base is None:
+            raise NotFound(f"{self} does not exist")
+        if uid not in (None, self.base.uid):
+            raise Conflict(f"{self} was deleted and made again since it was read; read it again")
+        return self.base
+
+    def path(self, suffix: str = "", manager: str | None = None) -> str:
+        return f"{self.endpoint.item(self.key)}{suffix}?fieldManager={manager or self.pass_.spec.manager}"
+
     def patch(self, patch: Patch, suffix: str = "", *, guarded: bool = True) -> Awaitable[Entry]:
-        path = f"{self.endpoint.item(self.key)}{suffix}?fieldManager={self.pass_.spec.manager}"
-        return self.write(
-            "PATCH", f"{path}&force=true" if patch.content_type == APPLY else path, patch, guarded
-        )
+        if patch.content_type == APPLY:
+            return self.write("PATCH", f"{self.path()}&force=true", patch, guarded)
+        verbs = self._grant.verbs[self.store]
+        if "patch" not in verbs and "update" in verbs:
+            return self._put(patch, suffix)
+        return self.write("PATCH", self.path(suffix), patch, guarded)
+
+    async def _put(self, patch: Patch, suffix: str) -> Entry:
+        assert self.base is not None
+        stored = self.base.raw
+        if suffix == "/scale":
+            stored = await self.cluster.api.send("GET", self.endpoint.item(self.key) + suffix)
+        return await self.write("PUT", self.path(suffix), put_body(self.kind, stored, patch))
 
     async def write(self, method: str, path: str, body: Patch, guarded: bool = True) -> Entry:
         """Sends a request. After a refusal that shows the cache to be behind, `base` is current again."""
         pass_, base, cache = self.pass_, self.base, self.cluster.cache
+        self.require_verb(_VERB_OF[method])
+        if self.owner is not None and b'"ownerReferences"' in body.body:
+            await require_living_owner(pass_, cache, self.owner, body.body, base)
         pass_.sent = True
         try:
             answer = await self.cluster.api.send(method, path, *body, fence=pass_.fence)
+            if "/scale?" in path and path.startswith(f"{self.endpoint.item(self.key)}/"):
+                answer, guarded = await self._scaled(answer, guarded)
             entry, gone = self._read_answer(method, answer)
         except (Conflict, AlreadyExists, NotFound):
             await self.refresh()
             raise
         except BaseException as error:
             if not isinstance(error, ApiError) or error.code >= 500:
-                pass_.mark_unconfirmed(self.kind, self.key)
+                pass_.mark_unconfirmed(cache, self.kind, self.key)
             raise
         self._result = "sent"
         if not guarded:
             pass_.wake(Signal(Reason.CONTENDED_WRITE, str(self)))
         elif base is None or (entry.uid == base.uid and (gone or entry.version != base.version)):
-            pass_.claim_change(self._address, base.version if base else None, None if gone else entry.version)
+            pass_.claim_change(self.address, base.version if base else None, None if gone else entry.version)
             if base is not None and not gone:
-                pass_.latest[self._address, str(base.version)] = entry
+                pass_.latest[self.address, str(base.version)] = entry
+        await self._record(entry, gone)
+        note_write(pass_, self.address, self._lens, None if gone else entry)
+        self.base = None if gone else entry
+        return entry
+
+    async def _record(self, entry: Entry, gone: bool) -> None:
+        pass_, cache = self.pass_, self.cluster.cache
         cache.record(self.kind, entry, gone=gone)
         held = self.store.entries.get(self.key)
         # A relist may have jumped over our write, and so hidden that it has been undone since.
@@ -146,12 +209,15 @@ class Target(Generic[R]):
         if overtaken and self._lens.differs(entry, held):
             pass_.wake(Changed(Change(self.store.group_kind, entry, held, held.version if held else -1)))
         for other in cache.other_versions.get((self.kind.api_version, self.kind.kind), ()):
-            pass_.mark_unconfirmed(other, self.key)
+            pass_.mark_unconfirmed(cache, other, self.key)
             with suppress(ApiError, Unreachable):
                 await cache.refresh(other, self.key)
-                del (pass_.state.unconfirmed or {})[other, self.key]
-        self.base = None if gone else entry
-        return entry
+                del (pass_.state.unconfirmed or {})[cache, other, self.key]
+
+    async def _scaled(self, scale: bytes, guarded: bool) -> tuple[bytes, bool]:
+        """The object in place of a Scale, and whether our write alone made it what it is."""
+        raw = await self.cluster.api.send("GET", self.endpoint.item(self.key))
+        return raw, guarded and entry_from(raw).version == entry_from(scale).version
 
     def _read_answer(self, method: str, raw: bytes) -> tuple[Entry, bool]:
         if method == "DELETE":

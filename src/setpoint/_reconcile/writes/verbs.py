@@ -1,10 +1,10 @@
-"""A pass's writes, apart from apply. Each watches what it names, and is skipped if it changes nothing."""
+"""A pass's writes, apart from apply and finalizers. Each watches what it names, and may be skipped."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from setpoint._cache.lenses import EXISTENCE, STATUS, Fields, Finalizer, Path, leaves
+from setpoint._cache.lenses import EXISTENCE, STATUS, Fields, Path, leaves
 from setpoint._client import bodies
 from setpoint._client.api import JSON, MERGE
 from setpoint._client.bodies import Patch
@@ -16,6 +16,7 @@ from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource, Untyped
 from setpoint._model.wire import encode, to_json
 from setpoint._reconcile.passes import Pass
+from setpoint._reconcile.writes.conditions import with_managed_parts
 from setpoint._reconcile.writes.owners import add_owner
 from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
 
@@ -29,11 +30,15 @@ async def create(pass_: Pass, access: Access, obj: R, owner: Any) -> R:
     data, meta = bodies.new_object(obj), obj.metadata
     if meta.generate_name and not meta.name:
         random = access.cluster.environment.random
-        earlier = pass_.unconfirmed_name(type(obj), meta.namespace or "", meta.generate_name)
+        earlier = pass_.unconfirmed_name(
+            access.cluster.cache, type(obj), meta.namespace or "", meta.generate_name
+        )
         data["metadata"]["name"] = earlier or bodies.generated_name(meta.generate_name, random)
-    async with Target(pass_, access, "create", obj, data["metadata"].get("name")) as target:
+    async with Target.of(pass_, access, "create", obj, data["metadata"].get("name")) as target:
         target.check_labels(meta.labels)
         add_owner(data, pass_.obj, owner)
+        if isinstance(owner, Resource):
+            target.owner = owner
         if target.endpoint.has_status:
             data.pop("status", None)
         target.watch(Fields(tuple(path for path in leaves(data) if path not in _NAMING)))
@@ -41,13 +46,16 @@ async def create(pass_: Pass, access: Access, obj: R, owner: Any) -> R:
         return target.model(await target.write("POST", path, Patch(encode(data), JSON)))
 
 
-async def delete(pass_: Pass, access: Access, obj: Resource) -> None:
-    async with Target(pass_, access, "delete", obj) as target:
+async def delete(pass_: Pass, access: Access, obj: Resource, propagation: str) -> None:
+    bodies.check_propagation(propagation)
+    async with Target.of(pass_, access, "delete", obj) as target:
         target.watch(EXISTENCE)
         uid, version = obj.metadata.uid, obj.metadata.resource_version
         if uid and not (target.base and target.base.uid == uid):
             # It may have come from ctx.client, which can be ahead of the cache or outside its labels.
-            unseen = target.store.terms or not version or version_of(version) > target.store.resource_version
+            unseen = (
+                target.store.is_filtered or not version or version_of(version) > target.store.resource_version
+            )
             tombstone = target.store.tombstones.get(target.key)
             if unseen and not (tombstone and tombstone.uid == uid):
                 await target.refresh()
@@ -56,7 +64,7 @@ async def delete(pass_: Pass, access: Access, obj: Resource) -> None:
             base = target.base
             if base is None or base.uid != uid or base.deleting:
                 return
-            body = Patch(bodies.delete_body(uid, base.version if tries_left else None), JSON)
+            body = Patch(bodies.delete_body(uid, base.version if tries_left else None, propagation), JSON)
             try:
                 await target.write("DELETE", target.endpoint.item(target.key), body, bool(tries_left))
                 return
@@ -67,7 +75,7 @@ async def delete(pass_: Pass, access: Access, obj: Resource) -> None:
 
 async def update(pass_: Pass, access: Access, old: R, new: R) -> R:
     bodies.check_update(old, new)
-    async with Target(pass_, access, "update", old) as target:
+    async with Target.of(pass_, access, "update", old) as target:
         lens = Fields(tuple(_touched(old, new)))
         target.watch(lens)
         base = await _at_least(target, old)
@@ -81,12 +89,13 @@ async def update(pass_: Pass, access: Access, old: R, new: R) -> R:
 
 
 async def set_status(pass_: Pass, access: Access, obj: R, status: object) -> R:
-    async with Target(pass_, access, "set_status", obj) as target:
+    async with Target.of(pass_, access, "set_status", obj) as target:
         bodies.check_was_read(obj, "set_status")
         wanted = bodies.checked_status(obj, status)
         target.watch(STATUS)
         if latest := target.after_own_writes(obj.metadata.resource_version or ""):
             obj = target.model(latest)
+        wanted = with_managed_parts(pass_.services.operator, obj, wanted)
         base = await _at_least(target, obj)
         if str(base.version) != obj.metadata.resource_version:
             current = target.model(base)
@@ -100,67 +109,63 @@ async def set_status(pass_: Pass, access: Access, obj: R, status: object) -> R:
         return target.model(await target.cluster.api.write_status(target.kind, base.version, write))
 
 
-async def patch(pass_: Pass, access: Access, obj: R, changes: Mapping[str, Any]) -> R:
-    body = bodies.patch_changes(obj, changes)
-    async with Target(pass_, access, "patch", obj) as target:
-        if "status" in body and target.endpoint.has_status:
-            raise UsageError(f"the server would ignore a patch of the status of {target}; use set_status")
-        required = (body.get("metadata") or {}).pop("resourceVersion", None)
-        target.watch(Fields(tuple(path for path in leaves(body) if path != ("metadata",))))
-        tries_left = GUARDED_TRIES
-        while True:
-            base = await _at_least(target, obj)
-            if required not in (None, str(base.version)):
-                raise bodies.stale(obj)
-            if _holds(base.parsed(), body):
-                return target.model(base)
-            guarded = bool(tries_left or required)
-            sent = bodies.with_version(body, base.version)
-            if not guarded:
-                del sent["metadata"]["resourceVersion"]
-                sent["metadata"]["uid"] = base.uid
-            try:
-                return target.model(await target.patch(Patch(encode(sent), MERGE), guarded=guarded))
-            except Conflict:
-                if not tries_left:
-                    raise
-                tries_left -= 1
-
-
-async def set_finalizer(
-    pass_: Pass, access: Access, obj: R, name: str, present: bool, *, automatic: bool = False
+async def patch(
+    pass_: Pass, access: Access, obj: R, changes: Mapping[str, Any], subresource: str | None = None
 ) -> R:
-    async with Target(pass_, access, "add_finalizer" if present else "remove_finalizer", obj) as target:
-        target.watch(Finalizer(name), always=automatic and pass_.spec.wake_on is not None)
-        tries_left = 2 * GUARDED_TRIES  # never unguarded: the patch replaces the whole list
-        while True:
-            try:
-                base = await _at_least(target, obj)
-                held = base.finalizers()
-                if (name in held) == present or (automatic and base.deleting):
-                    return target.model(base)
-                wanted = [*held, name] if present else [each for each in held if each != name]
-                body = bodies.with_version({"metadata": {"finalizers": wanted}}, base.version)
-                return target.model(await target.patch(Patch(encode(body), MERGE)))
-            except (Conflict, NotFound):
-                gone = target.base is None or obj.metadata.uid not in (None, target.base.uid)
-                if gone and not present:
-                    return obj
-                if gone or not tries_left:
-                    raise
-                tries_left -= 1
+    body = bodies.patch_changes(obj, changes)
+    suffix = "" if subresource is None else bodies.check_subresource(subresource)
+    async with Target.of(pass_, access, "patch", obj) as target:
+        if "status" in body and target.endpoint.has_status and not suffix:
+            raise UsageError(f"the server would ignore a patch of the status of {target}; use set_status")
+        stored_form = _replicas_in(target.kind, body) if subresource == "scale" else body
+        return await _patch_loop(target, obj, body, stored_form, suffix)
 
 
-async def _at_least(target: Target[R], obj: R) -> Entry:
-    """The stored object that `obj` is a version of, no older than `obj`."""
-    version = obj.metadata.resource_version
-    if target.base is None or (version and version_of(version) > target.base.version):
-        target.base = await target.cluster.cache.refresh(target.kind, target.key)
-    if target.base is None:
-        raise NotFound(f"{target} does not exist")
-    if obj.metadata.uid not in (None, target.base.uid):
-        raise Conflict(f"{target} was deleted and made again since it was read; read it again")
-    return target.base
+async def _patch_loop(
+    target: Target[R], obj: R, body: dict[str, Any], stored_form: dict[str, Any] | None, suffix: str
+) -> R:
+    """`stored_form` is what the patch comes to in the object itself, if that is known."""
+    required = (body.get("metadata") or {}).pop("resourceVersion", None)
+    named = [
+        path
+        for path in leaves({"spec": None} if stored_form is None else stored_form)
+        if path != ("metadata",)
+    ]
+    target.watch(Fields(tuple(named)))
+    tries_left = GUARDED_TRIES
+    while True:
+        base = await _at_least(target, obj)
+        if required not in (None, str(base.version)):
+            raise bodies.stale(obj)
+        if stored_form is not None and _holds(base.parsed(), stored_form):
+            return target.model(base)
+        guarded = bool(tries_left or required)
+        sent = bodies.with_version(body, base.version)
+        if not guarded:
+            del sent["metadata"]["resourceVersion"]
+            sent["metadata"]["uid"] = base.uid
+        try:
+            return target.model(await target.patch(Patch(encode(sent), MERGE), suffix, guarded=guarded))
+        except Conflict:
+            if not tries_left:
+                raise
+            tries_left -= 1
+
+
+def _replicas_in(kind: type[Resource], scale: dict[str, Any]) -> dict[str, Any] | None:
+    """A patch of a Scale as a patch of its object, if the model or the kind's group tells where that is."""
+    if not (kind.__scale__ or kind.api_version in ("apps/v1", "v1")) or "replicas" not in (
+        scale.get("spec") or {}
+    ):
+        return None
+    form = scale["spec"]["replicas"]
+    for step in reversed((kind.__scale__ or [".spec.replicas"])[0].split(".")[1:]):
+        form = {step: form}
+    return form  # type: ignore[no-any-return]
+
+
+def _at_least(target: Target[R], obj: R) -> Awaitable[Entry]:
+    return target.at_least(obj.metadata.uid, obj.metadata.resource_version)
 
 
 def _touched(old: Resource, new: Resource) -> list[Path]:

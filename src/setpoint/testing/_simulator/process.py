@@ -6,14 +6,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 
+from setpoint._cache.availability import State
 from setpoint._cache.causes import Cause
+from setpoint._cache.informer import Informer
 from setpoint._client.api import Api
 from setpoint._client.client import Client
 from setpoint._client.environment import Environment
 from setpoint._journal.wording import cause_text
+from setpoint._manager.lifespans import Overrides
 from setpoint._manager.manager import Hooks, Manager
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
+from setpoint._model.resource import AnyKind
 from setpoint._reconcile.keys import KeyState
 from setpoint._spec.options import Options
 from setpoint.testing._simulator.life import Life, context_of
@@ -36,7 +40,10 @@ def operator_from(source: Source) -> Operator:
 
 
 class Process:
-    def __init__(self, network: Network, source: Source, on_pass: Callable[[KeyState], None]) -> None:
+    def __init__(
+        self, network: Network, source: Source, on_pass: Callable[[KeyState], None], overrides: Overrides
+    ) -> None:
+        self._overrides = overrides
         self.manager: Manager | None = None  # None while it is down
         self.hasty: dict[KeyState, None] = {}
         self.restarting: asyncio.TimerHandle | None = None
@@ -56,10 +63,11 @@ class Process:
         self._life = Life(self.name, network.chance, partial(network.timeline.fault, self.name), self._crash)
         random = Random(network.chance.draw(f"{self.name} random"))
         api = Api(self._link, Environment(network.wall, network.loop.time, random))
-        hooks = Hooks(watchdog=False, observer=self)
-        self.manager = Manager(self.operator._spec, Client._over(api), Options(), hooks)
+        hooks = Hooks(watchdog=False, observer=self, overrides=self._overrides)
+        options = Options(watch_namespaces=self.operator._spec.defaults.get("watch_namespaces") or ())
         context = context_of(self._life)
         context.run(this_pass.set, None)
+        self.manager = context.run(Manager, self.operator._spec, Client._over(api), options, hooks)
         network.loop.create_task(self.manager.run(), context=context).add_done_callback(self._ended)
 
     def kill(self) -> None:
@@ -92,15 +100,35 @@ class Process:
             state.timer for state in self.hasty
         ):
             return True
-        return sum(watch.who == self.name for watch in self._network.watches) < len(
-            manager.cluster.cache.informers
+        informers = [each for each in manager.cluster.cache.informers.values() if self._needs_a_watch(each)]
+        return sum(watch.who == self.name for watch in self._network.watches) < len(informers)
+
+    def _needs_a_watch(self, informer: Informer) -> bool:
+        """Whether it is behind unless it has a watch open. One that polls is behind until it agrees."""
+        kind, state = informer.store.kind, informer.availability.state
+        if (served := self._network.server.kinds.named(kind.api_version, kind.kind)) is None:
+            return informer.required or state is not State.ABSENT
+        if "watch" in informer.verbs or state is not State.SYNCED:
+            return state is not State.REFUSED
+        store, stored = informer.store, self._network.server.storage.all(served) if informer.verbs else ()
+        wanted = {s.key: s.entry.version for s in stored if store.covers(s.key) and store.selects(s.entry)}
+        return wanted != {key: entry.version for key, entry in store.entries.items()}
+
+    def polls(self) -> list[float]:
+        """When each value of a source is next worked out."""
+        values = (
+            value for each in (self.manager.sources if self.manager else ()) for value in each.values.values()
         )
+        return [value.timer.when() for value in values if value.timer is not None]
 
     def _build(self) -> None:
         """A function gives a new operator for each life, so that what it holds in memory is lost too."""
         self.operator = operator_from(self._source)
         for scope in self.operator._spec.scopes():
-            self._network.server.kinds.learn(scope._selection.kind)
+            if scope._kind is AnyKind:
+                self._network.server.kinds.serves_all = True
+            else:
+                self._network.server.kinds.learn(scope._kind)
 
     def _crash(self, seconds: float) -> None:
         self.kill()

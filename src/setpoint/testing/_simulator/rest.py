@@ -15,6 +15,7 @@ HORIZON = 3600.0  # seconds; a timer further off is not waited for at the end
 LULL = 600.0  # timers that have fired for this long without a write are only polling
 MOST_TURNS = 1_000_000  # of the loop, between two actions of the script
 _MOST_FAILURES = 20
+_MOST_POLLS = 20  # a source such as a clock changes at every poll
 _DAY = 86_400.0
 
 
@@ -25,7 +26,7 @@ class Rest:
         self._network, self._periodic = network, periodic
         self._waiters: dict[asyncio.Future[None], float] = {}  # since when
         self._passes: Counter[KeyState] = Counter()  # since the last quiet moment or outside action
-        self._total = self._size = self._turns = 0
+        self._total = self._size = self._turns = self._all_passes = 0
 
     def check_controller(self, name: str) -> None:
         names = [each.name for process in self.processes for each in process.operator._spec.controllers]
@@ -40,6 +41,7 @@ class Rest:
     def on_pass(self, state: KeyState) -> None:
         self._passes[state] += 1
         self._total += 1
+        self._all_passes += 1
         if self._passes[state] > 200 + 10 * self._size or self._total > 500 + 100 * self._size:
             busiest, count = self._passes.most_common(1)[0]
             who = f"{busiest} has run {count}" if count > 20 else f"its keys have run {self._total}"
@@ -77,7 +79,7 @@ class Rest:
 
     async def run_timers_down(self) -> None:
         clock = self._network.loop.time
-        await self.settled()
+        await self._poll_sources()
         quiet_since, rounds, most = clock(), 0, 100 + self._size
         while clock() < quiet_since + LULL:
             timers = {state: state.timer.when() - clock() for state in self._keys() if state.timer}
@@ -85,7 +87,7 @@ class Rest:
                 return
             writes = self._writes()
             await asyncio.sleep(max(near.values()) + 1e-4)
-            await self.settled()
+            await self._poll_sources()
             if self._writes() != writes:
                 quiet_since, rounds = clock(), rounds + 1
             if rounds > most:
@@ -95,6 +97,20 @@ class Rest:
                     f"the system does not come to rest: writes go on after {most} rounds of the timer of "
                     f"{state}. If that is meant, pass periodic=[{state.controller.spec.name!r}]",
                 )
+
+    async def _poll_sources(self) -> None:
+        """Settles, and lets each source look at the outside again, until that wakes nobody."""
+        clock, before = self._network.loop.time, None
+        await self.settled()
+        for _ in range(_MOST_POLLS):
+            due = [
+                when for process in self.processes for when in process.polls() if when <= clock() + HORIZON
+            ]
+            if not due or before == self._all_passes:
+                return
+            before = self._all_passes
+            await asyncio.sleep(max(due) - clock() + 1e-4)
+            await self.settled()
 
     async def pass_once_more(self) -> None:
         """If a key has work to do now, it should have been woken when that came about."""

@@ -2,9 +2,10 @@
 
 import random
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from setpoint._manager.lifespans import Overrides, check_overrides
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint.testing._simulator.chance import Chance, Plan
@@ -33,6 +34,7 @@ class Scenario:
     at_rest: Sequence[Invariant]
     periodic: Collection[str]
     kinds: Kinds
+    overrides: Overrides = field(default_factory=dict)
 
 
 class Run:
@@ -93,10 +95,12 @@ class Run:
     def _set_up(self) -> None:
         network, rest, server = self.network, self._rest, self.network.server
         for source in self._scenario.operators:
-            process = Process(network, source, rest.on_pass)
+            process = Process(network, source, rest.on_pass, self._scenario.overrides)
             if namesakes := sum(each.operator.name == process.name for each in rest.processes):
                 process.name += f"#{namesakes + 1}"
             rest.processes.append(process)
+        lifespans = [each for process in rest.processes for each in process.operator._spec.lifespans]
+        check_overrides(self._scenario.overrides, lifespans)
         for name in self._scenario.periodic:
             rest.check_controller(name)
         try:

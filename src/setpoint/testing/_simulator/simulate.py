@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from setpoint._client.bodies import require_object
 from setpoint._client.endpoint import checked_key
+from setpoint._manager.lifespans import Overrides
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._model.wire import to_json
@@ -46,6 +47,7 @@ def simulate(
     faults: bool = True,
     crds: Iterable[type[Resource] | str | os.PathLike[str]] = (),
     periodic: Iterable[str] = (),
+    overrides: Overrides | None = None,
 ) -> None:
     """Runs the operators once for each seed, against an in-memory API server and in virtual time.
 
@@ -58,6 +60,7 @@ def simulate(
     pass of every key then writes something. `seeds` is a count or the seeds themselves. With
     `faults=False` they vary only the timing. Objects of the kinds in `crds` (models, files or folders) are
     pruned, defaulted and checked. `periodic` names controllers that are meant to write on a timer for ever.
+    `overrides` maps a lifespan, or its name, to what `ctx.use` gives in its place.
     """
     __tracebackhide__ = True
     if not operators:
@@ -75,6 +78,7 @@ def simulate(
         _listed(at_rest, "at_rest", callable),
         _listed(periodic, "periodic"),
         Kinds(each for source in _listed(crds, "crds") for each in _definitions(source)),
+        overrides or {},
     )
     try:
         asyncio.get_running_loop()

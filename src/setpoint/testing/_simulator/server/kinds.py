@@ -1,10 +1,11 @@
 """The kinds that the server serves: the built-in ones, those of given CRDs, and those known by a model."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from setpoint._model.resource import Resource, Untyped, group_of, require_kind
+from setpoint._model.resource import Resource, Untyped, group_of, require_kind, untyped
 from setpoint._model.schema import crd_for
 from setpoint.testing._simulator.server.errors import Unsupported
 from setpoint.testing._simulator.server.shapes import (
@@ -48,6 +49,7 @@ class Kinds:
         self._by_name: dict[tuple[str, str], Kind] = {}
         self._by_path: dict[tuple[str, str], Kind] = {}
         self._by_model: dict[type[Resource], Kind] = {}
+        self.serves_all = False  # discovery shows every built-in and defined kind, used so far or not
         self.namespace = self._add(_builtin("v1", "Namespace"))
         self.event = self._add(_builtin("v1", "Event"))
 
@@ -83,6 +85,13 @@ class Kinds:
         return self._by_path.get((api_version, plural))
 
     def served_in(self, api_version: str) -> list[Kind]:
+        if self.serves_all:
+            builtin = [name.split() for name in builtin_table()["kinds"]]
+            names = [name for version, name in builtin if version == api_version]
+            for group, name in [*((group_of(api_version), each) for each in names), *self._definitions]:
+                if group == group_of(api_version) and self.named(api_version, name) is None:
+                    with suppress(Unsupported):
+                        self.learn(untyped(api_version, name))
         return [kind for kind in self._by_path.values() if kind.api_version == api_version]
 
     def _add(self, kind: Kind) -> Kind:

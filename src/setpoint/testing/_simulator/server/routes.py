@@ -107,6 +107,9 @@ def _write(server: Server, method: str, route: Route, body: Any, content_type: s
         return Response(201, server.create(kind, route.namespace, body, manager).raw)
     if kind and route.name and method == "DELETE" and not route.subresource:
         return _delete(server, server.get(kind, key), body)
+    if kind and route.name and method == "PUT":
+        body["metadata"].pop("managedFields", None)  # which comes back as it was read
+        return Response(200, server.patch(server.get(kind, key), body, manager, route.subresource).raw)
     if kind and route.name and method == "PATCH":
         if content_type == APPLY and not route.subresource:
             code = 200 if server.storage.get(kind, key) else 201

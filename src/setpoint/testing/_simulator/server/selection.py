@@ -3,13 +3,14 @@
 import re
 from typing import NamedTuple
 
+from setpoint._model.field_selectors import Fields, has_fields
 from setpoint._model.selectors import Term, satisfies
 from setpoint.testing._simulator.server.errors import Unsupported
 from setpoint.testing._simulator.server.kinds import Kind
 from setpoint.testing._simulator.server.storage import Change, Stored
 
 _TERM = re.compile(r"(!?)([-\w./]+)(?:(==?|!=)([-\w.]*)| (in|notin) \(([-\w.,]*)\))?(?:,|$)")
-_NAME = re.compile(r"metadata\.name==?((?:[^\\,=]|\\.)*)")
+_FIELD = re.compile(r"([\w.]+)==?((?:[^\\,=]|\\.)*)(?:,|$)")
 
 
 class Selection(NamedTuple):
@@ -17,6 +18,7 @@ class Selection(NamedTuple):
     namespace: str
     name: str | None
     terms: tuple[Term, ...]
+    fields: Fields = ()
 
     def holds(self, stored: Stored | None) -> bool:
         return (
@@ -25,6 +27,7 @@ class Selection(NamedTuple):
             and self.namespace in ("", stored.key[0])
             and self.name in (None, stored.key[1])
             and satisfies(stored.meta.get("labels", {}), self.terms)
+            and has_fields(self.kind.name, stored.data, self.fields)
         )
 
     def event(self, change: Change) -> bytes | None:
@@ -39,12 +42,12 @@ class Selection(NamedTuple):
 
 
 def selection_of(kind: Kind, namespace: str, query: dict[str, str]) -> Selection:
-    name = None
-    if text := query.get("fieldSelector"):
-        if not (match := _NAME.fullmatch(text)):
-            raise Unsupported(f"the field selector {text}")
-        name = re.sub(r"\\(.)", r"\1", match[1])
-    return Selection(kind, namespace, name, _terms(query.get("labelSelector", "")))
+    matches = list(_FIELD.finditer(text := query.get("fieldSelector", "")))
+    if "".join(each[0] for each in matches) != text:
+        raise Unsupported(f"the field selector {text}")
+    fields = {each[1]: re.sub(r"\\(.)", r"\1", each[2]) for each in matches}
+    name = fields.pop("metadata.name", None)
+    return Selection(kind, namespace, name, _terms(query.get("labelSelector", "")), tuple(fields.items()))
 
 
 def _terms(text: str) -> tuple[Term, ...]:

@@ -1,0 +1,56 @@
+"""Whether an informer's kind can be read. It matters for the kinds that a controller does not wait for."""
+
+import asyncio
+import enum
+from collections.abc import Callable
+
+from setpoint._cache.causes import GroupKind, Reason, Signal
+from setpoint._cache.topics import Subscription, Topic
+from setpoint._client.errors import ApiError, NoSuchKind
+from setpoint._model.errors import DefinitionError, UsageError
+
+
+class State(enum.Enum):
+    SYNCING = "is being listed"
+    SYNCED = "is served, and has been listed"
+    ABSENT = "is not served"
+    REFUSED = "may not be listed"
+    UNAVAILABLE = "cannot be listed for now"
+
+
+class Availability(Topic):
+    """Wakes its subscribers when the state changes. A synced store stays readable while its watch is down."""
+
+    __slots__ = ("_kind", "answered", "error", "on_unused", "state")
+
+    def __init__(self, kind: GroupKind) -> None:
+        super().__init__()
+        self._kind = kind
+        self.state = State.SYNCING
+        self.error: Exception | None = None  # what led to the state
+        self.answered = asyncio.Event()  # the state is no longer SYNCING
+        self.on_unused: Callable[[], None] | None = None  # set if the informer runs only while it is read
+
+    def failed(self, error: Exception) -> None:
+        code = error.code if isinstance(error, ApiError) else 0
+        if isinstance(error, NoSuchKind):
+            self.enter(State.ABSENT, error)
+        elif self.state is State.SYNCED or code in (404, 410, 429):
+            return
+        elif code in (400, 401, 403, 405) or isinstance(error, (DefinitionError, UsageError)):
+            self.enter(State.REFUSED, error)
+        elif code == 503 or self.state is State.SYNCING:  # 503: an aggregated API that is down
+            self.enter(State.UNAVAILABLE, error)
+
+    def enter(self, state: State, error: Exception | None = None) -> None:
+        before, self.state, self.error = self.state, state, error
+        self.answered.set()
+        if state is not before:
+            self.wake(Signal(Reason.KIND_STATE, f"{self._kind.kind} {state.value}", self))
+
+    def close(self) -> None:
+        if self.on_unused is not None:
+            self.on_unused()
+
+    def describe(self) -> Subscription:
+        return Subscription("kind", self._kind)

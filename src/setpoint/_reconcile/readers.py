@@ -1,0 +1,80 @@
+"""What a pass, a source's call and an admission review have in common: they read, and so subscribe."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from setpoint._cache.topics import Subscriber, Topic
+from setpoint._client.transport import Fence
+from setpoint._model.errors import UsageError
+from setpoint._reconcile.logs import Adapter
+from setpoint._spec.operator import Lifespan, OperatorSpec
+from setpoint._spec.signatures import name_of
+from setpoint._spec.source import Source
+
+
+class SourceValues(Protocol):
+    async def read(self, reader: "Reader", args: tuple[Any, ...]) -> Any: ...
+
+
+@dataclass
+class Services:
+    """What all the readers of one running operator share."""
+
+    operator: OperatorSpec
+    yielded: dict[Lifespan, Any] = field(default_factory=dict)  # by the lifespans that are entered now
+    sources: Mapping[Source[*tuple[Any, ...], Any], SourceValues] = field(default_factory=dict)
+    dry_run: bool = False
+    singleton_kinds: dict[str, frozenset[str]] = field(default_factory=dict)  # applied through AnyKind
+    warned: set[str] = field(default_factory=set)  # about these unclaimed finalizers
+
+    def use(self, lifespan: Lifespan) -> Any:
+        try:
+            return self.yielded[lifespan]
+        except (KeyError, TypeError):
+            name = name_of(lifespan)
+        if not callable(lifespan) or lifespan not in self.operator.lifespans:
+            raise UsageError(f"{name} is no lifespan of {self.operator.name}; put @operator.lifespan on it")
+        raise UsageError(
+            f"the lifespan {name} is leader_only, and is not entered here; leave that option out"
+        )
+
+
+class Reader:
+    """Collects the topics of one run of an author's function, and subscribes `subscriber` to each."""
+
+    __slots__ = (
+        *("_subscriber", "awaited", "ended", "fence"),
+        *("not_before", "services", "source_errors", "topics"),
+    )
+
+    def __init__(self, subscriber: Subscriber, services: Services, fence: Fence | None = None) -> None:
+        self._subscriber, self.services, self.fence = subscriber, services, fence
+        self.topics: dict[Topic, None] = {}
+        self.ended = False
+        self.awaited: tuple[Topic, ...] = ()
+        self.not_before: float | None = None  # a source's value is too old unless its call began after this
+        self.source_errors: tuple[BaseException, ...] = ()  # that its reads of sources raised
+
+    @property
+    def log(self) -> Adapter:
+        raise NotImplementedError
+
+    def check_open(self) -> None:
+        if self.ended:
+            raise UsageError("this Context's pass has ended; await all that a pass starts before it returns")
+
+    def subscribe(self, topic: Topic) -> None:
+        if topic not in self.topics:
+            self.topics[topic] = None
+            topic.add(self._subscriber)
+
+    async def wait_for(self, topic: Topic, changed: asyncio.Event) -> None:
+        """Waits for a change of a topic that it subscribes to. It sees that, so it is not woken."""
+        self.awaited += (topic,)
+        try:
+            await changed.wait()
+        finally:
+            at = self.awaited.index(topic)
+            self.awaited = self.awaited[:at] + self.awaited[at + 1 :]

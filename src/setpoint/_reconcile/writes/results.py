@@ -1,0 +1,77 @@
+"""A write returns the stored object, and a pass that looks at its status must be woken when that changes.
+
+A model cannot tell that a field was read, so this looks at what the calling code does with the result. Only
+two uses are known not to see the status: dropping the result, and reading its other fields by name. For any
+other use the key is subscribed, which at worst costs a pass that writes nothing.
+"""
+
+import dis
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType, FrameType
+
+from setpoint._cache.causes import Change, Changed
+from setpoint._cache.lenses import STATUS
+from setpoint._client.bodies import status_of
+from setpoint._client.entry import key_of
+from setpoint._cluster.access import Access
+from setpoint._model.errors import DecodeError
+from setpoint._model.resource import Resource, Untyped
+from setpoint._reconcile.passes import Pass
+
+_RETURNED = frozenset({"<returned>"})  # the next frame decides
+_FRAME_READERS = {"locals", "vars", "eval", "exec", "f_locals"}
+
+
+def may_use_status(obj: object, caller: FrameType | None) -> bool:
+    """`caller` is the frame that awaits the write."""
+    fields = getattr(obj, "__struct_fields__", ())
+    if "status" not in fields and not isinstance(obj, Untyped):
+        return False
+    while caller is not None:
+        read = _attributes_read(caller.f_code, caller.f_lasti)
+        if read is not _RETURNED:
+            return read is None or any(name not in fields or name in ("status", "body") for name in read)
+        caller = caller.f_back
+    return True
+
+
+def watch_status(pass_: Pass, access: Access, result: Resource) -> None:
+    key = key_of(result)
+    for store in access.grant(type(result), True).stores_with(key):
+        if pass_.ended or (store is pass_.state.store and key == pass_.state.key):
+            continue
+        pass_.subscribe(topic := store.topics.watch(key, STATUS))
+        held = store.entries.get(key)
+        if held is not None and str(held.version) != result.metadata.resource_version:
+            with suppress(DecodeError):  # the watch has overtaken the write's answer
+                if status_of(held.model(type(result))) == status_of(result):
+                    continue
+            pass_.wake(Changed(Change(store.group_kind, held, held, held.version), topic))
+
+
+@lru_cache(maxsize=2048)
+def _attributes_read(code: CodeType, offset: int) -> frozenset[str] | None:
+    """All that the code reads of the value of the `await` at `offset`; None if that is not certain."""
+    steps = [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "NOP")]
+    current = [each for each in steps if each.offset <= offset][-1]
+    if current.opname != "SEND":
+        return None
+    use = next(each for each in steps if each.offset >= current.argval and each.opname != "END_SEND")
+    if use.opname == "POP_TOP":
+        return frozenset()
+    if use.opname == "RETURN_VALUE":
+        return _RETURNED
+    if use.opname == "LOAD_ATTR":
+        return frozenset({use.argval})
+    if use.opname != "STORE_FAST" or not _FRAME_READERS.isdisjoint(code.co_names):
+        return None
+    read = set()
+    for step, following in pairwise(steps):
+        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        if "LOAD_FAST" in step.opname and use.argval in names:
+            if use.argval in names[:-1] or following.opname != "LOAD_ATTR":
+                return None
+            read.add(following.argval)
+    return frozenset(read)
