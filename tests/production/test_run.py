@@ -68,6 +68,16 @@ async def test_a_replica_waits_for_the_holder_of_its_former_lease(client, namesp
         await eventually(lambda: operator.passes)
 
 
+async def test_a_dead_replica_is_not_waited_out_twice(client, namespace):
+    held = LeaseSpec(holder_identity="dead_0123_after_theirs", lease_duration_seconds=600)
+    await client.create(Lease(metadata=ObjectMeta(name="idle", namespace=namespace), spec=held))
+    operator = idle(lease_name="theirs", former_lease_name="idle", lease_namespace=namespace)
+    async with started(operator, client=client, leader_elect=True):
+        await eventually(lambda: operator.passes)
+        former, first = [each.spec.holder_identity for each in await client.list(Lease, namespace=namespace)]
+        assert former == f"{first}_after_theirs"
+
+
 async def test_tls_and_metrics_for_authorized_callers(client, namespace, caplog):
     caplog.set_level("INFO", "setpoint")
     await client.create(ServiceAccount(metadata=ObjectMeta(name="nobody", namespace=namespace)))

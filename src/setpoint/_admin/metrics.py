@@ -34,7 +34,7 @@ _OF_CONTROLLERS: dict[str, tuple[Family, str, Callable[[Controller], float]]] = 
     "controller_runtime_reconcile_timeouts": (Counter, "Passes that timed out", lambda c: c.stats.timeouts),
     "controller_runtime_max_concurrent_reconciles": (Gauge, "Workers", lambda c: c.spec.workers),
     "controller_runtime_active_workers": (Gauge, "Passes under way", lambda c: len(c.active)),
-    "workqueue_depth": (Gauge, "Keys that wait for a worker", lambda c: len(c.queue)),
+    "workqueue_depth": (Gauge, "Keys that wait for a worker", lambda c: c.depth),
     "workqueue_adds": (Counter, "Keys queued", lambda c: c.stats.adds),
     "workqueue_retries": (Counter, "Retries after a failure", lambda c: c.stats.retries),
     "workqueue_unfinished_work_seconds": (

@@ -51,8 +51,16 @@ def is_local(peer: str, headers: Message) -> bool:
 class Routes:
     """Make it on the loop. `answer` is called from the server's threads."""
 
-    def __init__(self, operator: OperatorView, watchdog: Watchdog, authorizer: Authorizer | None) -> None:
+    def __init__(
+        self,
+        operator: OperatorView,
+        watchdog: Watchdog,
+        authorizer: Authorizer | None,
+        *,
+        lenient_healthz: bool,
+    ) -> None:
         self._operator, self._watchdog, self._authorizer = operator, watchdog, authorizer
+        self._liveness = ("/livez", "/healthz") if lenient_healthz else ("/livez",)
         self._loop = asyncio.get_running_loop()
 
     def answer(self, served: tuple[str, ...], target: str, peer: str, headers: Message) -> Answer:
@@ -64,10 +72,10 @@ class Routes:
             return Answer(404, f"there are {', '.join(served)}\n".encode())
         if url.path == "/readyz":
             return _verdict(probes.unready(self._operator))
+        if url.path in self._liveness:
+            return _verdict(probes.stuck(self._watchdog))
         if url.path == "/healthz":
             return _verdict(probes.unhealthy(self._operator, self._watchdog))
-        if url.path == "/livez":
-            return _verdict(probes.stuck(self._watchdog))
         if url.path == "/metrics":
             return self._metrics(headers)
         status, found = self._journal(dict(parse_qsl(url.query)), peer, headers)

@@ -96,7 +96,8 @@ def serving(operator: OperatorView, watchdog: Watchdog, options: Options) -> Ite
         if text is not None:
             parts_at.setdefault(host_port(text), {}).update(dict.fromkeys(names))
     authorizer = Authorizer(operator.cluster.api.branch()) if options.metrics_auth else None
-    routes, tls = Routes(operator, watchdog, authorizer), ServingTls(options) if options.tls else None
+    routes = Routes(operator, watchdog, authorizer, lenient_healthz=options.lenient_healthz)
+    tls = ServingTls(options) if options.tls else None
     with ExitStack() as stack:
         ports = []
         for address, parts in parts_at.items():

@@ -1,9 +1,9 @@
 """One running controller: its keys, and the workers that give them passes."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Protocol, cast
 
 from setpoint._cache.causes import Cause, Change, Changed, Reason, Signal
 from setpoint._cache.store import Store
@@ -74,6 +74,7 @@ class Controller:
         self.logger = logger_named(f"setpoint.{spec.manager}")
         self.keys: dict[Key, KeyState] = {}
         self.queue: Queue[KeyState] = Queue()
+        self.sharing = [self]  # all that use this queue; the first runs the workers
         self.active: dict[KeyState, float] = {}  # in a pass, since when
         self.stats = Stats()
         self.started = self._stopping = self._cancelled = False
@@ -90,29 +91,44 @@ class Controller:
         """No pass is under way, queued or held back. Timers may be set."""
         return self.started and not (self.active or self.queue or self._held or self._sweeping)
 
+    @property
+    def depth(self) -> int:
+        """How many of its keys wait for a worker. Any thread may ask."""
+        if len(self.sharing) == 1:
+            return len(self.queue)
+        return sum(state in self.queue for state in list(self.keys.values()))
+
     async def run(self) -> None:
-        """Returns after `stop`, when the passes under way have ended."""
+        """Returns after `stop`, when the passes under way have ended; at once, if it has no workers."""
+        if self.sharing[0] is not self:
+            return
+        for each in self.sharing:
+            await each._fill_queue()
+        for each in self.sharing:
+            each.started = True
+        loop, name = asyncio.get_running_loop(), self.spec.manager
+        workers = [loop.create_task(self._work(), name=name) for _ in range(self.spec.workers)]
+        sweeps = [loop.create_task(each._sweep()) for each in self.sharing if each._sweeping]
+        try:
+            for worker in (await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION))[0]:
+                worker.result()
+        finally:
+            for each in self.sharing:
+                each._stopping = each._cancelled = True
+                for state in each.keys.values():
+                    state.stop_timer()
+                    each._take_held(state)
+            for task in (*workers, *sweeps):
+                task.cancel()
+            await asyncio.wait([*workers, *sweeps])
+
+    async def _fill_queue(self) -> None:
         await self.access.wait_for_sync()
         if self.spec.own is None:
             self._admit(None, ("", ""), _STARTED)
         for store in self.stores:
             store.listeners.append(partial(self._changed, store))
             await self._admit_all(store)
-        self.started = True
-        loop, name = asyncio.get_running_loop(), self.spec.manager
-        workers = [loop.create_task(self._work(), name=name) for _ in range(self.spec.workers)]
-        sweeps = [loop.create_task(self._sweep())] if self._sweeping else []
-        try:
-            for worker in (await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION))[0]:
-                worker.result()
-        finally:
-            self._stopping = self._cancelled = True
-            for task in (*workers, *sweeps):
-                task.cancel()
-            for state in self.keys.values():
-                state.stop_timer()
-                self._take_held(state)
-            await asyncio.wait([*workers, *sweeps])
 
     def stop(self) -> None:
         self._stopping = True
@@ -227,7 +243,7 @@ class Controller:
             state = self.queue.pop()
             if state is None:
                 await self.queue.arrival()
-            elif not await self._pass(state):
+            elif not await cast(Controller, state.controller)._pass(state):
                 unbroken += 1
                 if unbroken < _TURN_PASSES and self._clock() - since < share:
                     continue
@@ -318,3 +334,12 @@ class Controller:
                 self.enqueue(state, Signal(why))
             else:
                 state.timer = asyncio.get_running_loop().call_later(delay, state.wake, Signal(why))
+
+
+def share_queues(controllers: Sequence[Controller]) -> None:
+    """Gives the controllers that name the same `queue=` one queue, and one set of workers."""
+    firsts: dict[str, Controller] = {}
+    for each in controllers:
+        if each.spec.queue is not None and (first := firsts.setdefault(each.spec.queue, each)) is not each:
+            each.queue, each.sharing = first.queue, first.sharing
+            first.sharing.append(each)

@@ -70,6 +70,16 @@ class Elector:
         self._claimed = False  # we have sent a claim, which may have been stored
         self._ended = ""  # why we no longer lead; there is no way back
         self._last_failure = ""
+        self._follows = ""  # how the identities end of those who take this Lease only after another
+
+    def follow(self, first: "Elector") -> None:
+        """Says that `acquire` is called only while `first` is held.
+
+        A holder that took the two in the same order has then lost the lead already, so its claim on this
+        one is not waited out as well.
+        """
+        self._follows = f"_after_{first.name}"
+        self.identity = first.identity + self._follows
 
     @property
     def lapsed(self) -> bool:
@@ -148,7 +158,8 @@ class Elector:
 
     async def _try_to_take(self) -> bool:
         await self._read()
-        if _holder(self._seen) != self.identity and self._clock() < self._free_at:
+        deposed = self._follows and _holder(self._seen).endswith(self._follows)
+        if _holder(self._seen) != self.identity and self._clock() < self._free_at and not deposed:
             return False
         try:
             sent = await self._claim()

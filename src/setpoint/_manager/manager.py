@@ -12,7 +12,8 @@ from setpoint._client.limiter import TokenBucket
 from setpoint._client.tasks import TaskSet
 from setpoint._client.transport import Fence
 from setpoint._cluster.cluster import Cluster
-from setpoint._controller.controller import Controller, PassObserver
+from setpoint._controller.controller import Controller, PassObserver, share_queues
+from setpoint._controller.observers import Observer
 from setpoint._controller.sources import SourceRunner
 from setpoint._journal.journal import Journal
 from setpoint._manager.leader import Elector
@@ -60,13 +61,17 @@ class Manager:
         names = dict.fromkeys(filter(None, (options.lease_name or spec.name, options.former_lease_name)))
         namespace = options.lease_namespace or client._namespace
         self._electors = [Elector(api, name, namespace, options) for name in names if options.leader_elect]
+        for elector in self._electors[1:]:
+            elector.follow(self._electors[0])
         self._fence = self._check_leases if self._electors else None
         limiter = None
         if options.qps is not None:
             burst = options.burst or math.ceil(options.qps)
             limiter = TokenBucket(options.qps, burst, api.environment.monotonic)
         watched = tuple(dict.fromkeys(options.watch_namespaces))
-        self.cluster = Cluster(api, spec.name, fence=self._fence, limiter=limiter, namespaces=watched)
+        self.cluster = Cluster(
+            api, spec.event_source or spec.name, fence=self._fence, limiter=limiter, namespaces=watched
+        )
         services = Services(spec)
         self.sources = [SourceRunner(each, self.cluster, services) for each in spec.sources]
         services.sources = {each.source: each for each in self.sources}
@@ -76,6 +81,8 @@ class Manager:
             Controller(each, self.cluster, services, self.journal, self._fence_for, hooks.observer)
             for each in spec.controllers
         ]
+        share_queues(self.controllers)
+        self._observers = [Observer(each, self.controllers) for each in spec.observers]
         self.leading = False
         self.ports: list[int] = []
         self._tasks, self._renewals = TaskSet(), TaskSet()
@@ -133,6 +140,8 @@ class Manager:
             tasks.start(self._renewals.first_failure())
         await self._lifespans.enter(leader_only=True)
         self.leading = True
+        for observer in self._observers:
+            observer.start()
         self._working = [tasks.start(controller.run()) for controller in self.controllers]
         for informer in [each for each in self.cluster.cache.informers.values() if each.required]:
             await informer.synced.wait()

@@ -1,5 +1,6 @@
 """Operator: a named set of controllers that share caches."""
 
+import inspect
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, Protocol, TypeVar, TypeVarTuple, Unpack, overload
@@ -10,12 +11,12 @@ from setpoint._manager.manager import Hooks, Manager, connect_and_run
 from setpoint._model.base import Model
 from setpoint._model.errors import DefinitionError, UsageError
 from setpoint._model.names import DNS_SUBDOMAIN
-from setpoint._model.resource import Resource
+from setpoint._model.resource import Resource, require_kind
 from setpoint._model.wire import to_dict
 from setpoint._reconcile.context import Context
 from setpoint._reconcile.read_context import ReadContext
 from setpoint._spec.controller import ControllerSpec
-from setpoint._spec.operator import OperatorSpec
+from setpoint._spec.operator import ObserverSpec, OperatorSpec
 from setpoint._spec.options import RunOptions, check_keywords, options_from
 from setpoint._spec.outcomes import Requeue
 from setpoint._spec.scope import Kinds, Scope, as_scope, as_scopes
@@ -27,6 +28,7 @@ Args = TypeVarTuple("Args")
 L = TypeVar("L", bound=Callable[[], AsyncIterator[Any]])
 Result = Coroutine[Any, Any, Requeue | None]
 Reconciler = Callable[[Context, R], Result]
+Observer = Callable[[R | None, R | None], None]
 Singleton = Callable[[Context], Result]
 
 
@@ -39,10 +41,16 @@ class Operator:
 
     `rules` are `rbac_v1.PolicyRule`s that `setpoint manifests` grants besides those that it works out.
     `defaults` are those of the keywords of `run`, and so of the flags of `setpoint run`.
+    `event_source` signs its Events in place of `name`.
     """
 
     def __init__(
-        self, name: str, *, rules: Iterable[Model] = (), defaults: Mapping[str, Any] | None = None
+        self,
+        name: str,
+        *,
+        rules: Iterable[Model] = (),
+        defaults: Mapping[str, Any] | None = None,
+        event_source: str | None = None,
     ) -> None:
         if not (isinstance(name, str) and len(name) <= 61 and re.fullmatch(DNS_SUBDOMAIN, name)):
             raise DefinitionError(
@@ -50,7 +58,7 @@ class Operator:
             )
         self.name = name
         check_keywords(defaults or {})
-        self._spec = OperatorSpec(name, dict(defaults or {}), _rules(rules))
+        self._spec = OperatorSpec(name, dict(defaults or {}), _rules(rules), event_source=event_source)
 
     def controller(
         self,
@@ -63,6 +71,7 @@ class Operator:
         finalize: Reconciler[R] | None = None,
         wake_on: Callable[[R], object] | None = None,
         priority: Callable[[R], Any] | None = None,
+        queue: str | None = None,
         backoff: tuple[float, float] = (0.005, 1000),
         timeout: float | None = None,
         condition: str | None = None,
@@ -82,7 +91,7 @@ class Operator:
 
         def register(function: Reconciler[R]) -> Reconciler[R]:
             options: dict[str, Any] = {"workers": workers, "finalize": finalize, "wake_on": wake_on}
-            options.update(priority=priority, condition=condition, rate=rate)
+            options.update(priority=priority, condition=condition, rate=rate, queue=queue)
             options.update(former_names=former_names, former_managers=former_managers)
             self._declare(function, name, own, reads, writes, backoff=backoff, timeout=timeout, **options)
             return function
@@ -151,6 +160,23 @@ class Operator:
                 raise DefinitionError(f"{self.name} has two sources named {made._name}; rename one")
             self._spec.sources.append(made)
             return made
+
+        return register
+
+    def observer(self, kind: type[R]) -> Callable[[Observer[R]], Observer[R]]:
+        """Calls `def f(old, new)` for each change of a cached kind, before any pass sees it.
+
+        `old` is None for an object that is new or was there at the start, and `new` for one that is gone.
+        """
+        require_kind(kind, "@operator.observer(Kind)")
+
+        def register(function: Observer[R]) -> Observer[R]:
+            if inspect.iscoroutinefunction(function):
+                raise DefinitionError(
+                    f"{function.__name__} is async; an observer is a plain `def f(old, new)`"
+                )
+            self._spec.observers.append(ObserverSpec(kind, function))
+            return function
 
         return register
 

@@ -38,6 +38,7 @@ class ControllerSpec:
     former_names: tuple[str, ...] = ()
     former_managers: tuple[str, ...] = ()
     rate: float | None = None
+    queue: str | None = None
 
     # These names are stored in users' clusters, and can never change.
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from setpoint._model.errors import DefinitionError
 from setpoint._model.resource import Resource
@@ -13,6 +13,11 @@ from setpoint._spec.signatures import name_of
 from setpoint._spec.source import Source
 
 Lifespan = Callable[[], AsyncIterator[Any]]
+
+
+class ObserverSpec(NamedTuple):
+    kind: type[Resource]
+    function: Callable[[Any, Any], None]
 
 
 @dataclass
@@ -25,6 +30,8 @@ class OperatorSpec:
     controllers: list[ControllerSpec] = field(default_factory=list)
     conditions: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # of `condition=`, by kind
     finalizers: set[str] = field(default_factory=set)  # that some controller will remove
+    observers: list[ObserverSpec] = field(default_factory=list)
+    event_source: str | None = None
 
     def add_controller(self, new: ControllerSpec) -> None:
         if any(other.name == new.name for other in self.controllers):
@@ -37,6 +44,17 @@ class OperatorSpec:
                     "former_names= takes only names that no controller has, and each once"
                 )
             claimed[name] = new
+        for other in self.controllers if new.queue is not None else ():
+            alike = (other.workers, other.rate, not other.priority) == (
+                new.workers,
+                new.rate,
+                not new.priority,
+            )
+            if other.queue == new.queue and not alike:
+                raise DefinitionError(
+                    f"{other.name} and {new.name} share the queue {new.queue}; "
+                    "give them the same workers= and rate=, and priority= to both or neither"
+                )
         if new.own is not None and new.condition is not None:
             types = self.conditions.setdefault((new.own._kind.api_version, new.own._kind.kind), set())
             if new.condition in types:

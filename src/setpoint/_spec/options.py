@@ -30,6 +30,7 @@ class RunOptions(TypedDict, total=False):
     http: str | None
     probes: str | None
     metrics: str | None
+    lenient_healthz: bool | None
     metrics_auth: bool | None
     tls: bool | None
     tls_cert_dir: str | os.PathLike[str] | None
@@ -83,6 +84,7 @@ class Options:
     http: str | None = None
     probes: str | None = None
     metrics: str | None = None
+    lenient_healthz: bool = False
     metrics_auth: bool = False
     tls: bool = False
     tls_cert_dir: str | os.PathLike[str] | None = None
@@ -126,6 +128,7 @@ _NEEDS = {
     ),
     **dict.fromkeys(("tls_cert_dir", "tls_min_version", "tls_ciphers"), ("tls",)),
     "tls": ("http", "probes", "metrics"),
+    "lenient_healthz": ("http", "probes"),
     "metrics_auth": ("http", "metrics"),
     "burst": ("qps",),
 }
