@@ -11,7 +11,7 @@ from setpoint._client.errors import ApiError
 from setpoint._model.errors import UsageError
 from setpoint._model.field_selectors import Fields, has_fields, selector_text
 from setpoint._model.resource import Resource
-from setpoint._model.rough_json import Unmasker
+from setpoint._model.rough_json import Unmasker, decode_around
 from setpoint._model.selectors import LabelSelector
 from setpoint._model.wire import parse
 
@@ -32,7 +32,9 @@ class Selection(NamedTuple):
         """Whether its label or field selector leaves the object out."""
         if self.labels is not None and not self.labels.matches(entry.labels()):
             return True
-        return bool(self.fields) and not has_fields(self.kind.kind, parse(entry.raw), self.fields)
+        if not self.fields:
+            return False
+        return not has_fields(self.kind.kind, decode_around(parse, entry.raw), self.fields)
 
     async def path(self, api: Api, **parameters: object) -> str:
         if self.labels is not None:
