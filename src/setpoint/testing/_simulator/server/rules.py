@@ -40,6 +40,15 @@ _FIRST_STATUS: dict[str, Data] = {
     "PersistentVolumeClaim": {"phase": "Pending"},
     "Service": {"loadBalancer": {}},
     "Ingress": {"loadBalancer": {}},
+    # The counts that a status always has, and that its model therefore requires.
+    **{name: {"replicas": 0} for name in ("ReplicaSet", "ReplicationController", "StatefulSet")},
+    "DaemonSet": dict.fromkeys(
+        ("currentNumberScheduled", "desiredNumberScheduled", "numberMisscheduled", "numberReady"), 0
+    ),
+    "PodDisruptionBudget": dict.fromkeys(
+        ("currentHealthy", "desiredHealthy", "disruptionsAllowed", "expectedPods"), 0
+    ),
+    "HorizontalPodAutoscaler": {"currentReplicas": 0, "desiredReplicas": 0},
 }
 _METADATA = frozenset(ObjectMeta.__struct_encode_fields__)
 
