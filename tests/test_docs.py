@@ -39,7 +39,12 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_names_the_whole_api():
     text = (ROOT / "docs/reference.md").read_text()
-    members = [name for kind in (setpoint.Context, setpoint.Client) for name in vars(kind) if name[0] != "_"]
+    members = [
+        name
+        for kind in (setpoint.Context, setpoint.ReadContext, setpoint.Client)
+        for name in vars(kind)
+        if name[0] != "_"
+    ]
     assert [
         name for name in (*setpoint.__all__, *members) if not re.search(rf"`[\w.]*\b{name}\b", text)
     ] == []

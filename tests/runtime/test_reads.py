@@ -1,11 +1,13 @@
 """G3, G5 and G9, and the reading half of G4."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 
 import pytest
 
 from setpoint import DecodeError, LabelSelector, LabelSelectorRequirement, Scope
+from setpoint._cache import warming
 from setpoint.kinds.core_v1 import ConfigMap, Secret
 from setpoint.testing import eventually
 from tests.runtime.kit import RawWidget, Widget, caught_up, passes_after, troubles
@@ -260,3 +262,38 @@ async def test_g9_a_misfit_harms_only_the_passes_that_would_have_read_it(lab, ca
         await lab.edit(RawWidget, "bad", spec={"size": 1})
         await run.settled()
     assert (set(outcomes.values()), own) == ({"fine"}, ["good", "bad"])
+
+
+class Cell:
+    """A view pins a copy of a list that it captures, but not of this."""
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+async def test_a_slow_first_list_lets_the_loop_turn(lab, monkeypatch, indexed):
+    monkeypatch.setattr(warming, "READ_SECONDS", 0.002)
+    monkeypatch.setattr(warming, "SLICE_SECONDS", 0.002)
+    turns, decoded_in, found = Cell(), Cell(), []
+    turns.value, decoded_in.value = 0, []
+
+    def slow(config):
+        decoded_in.value.append(turns.value)
+        time.sleep(0.001)
+        return "all"
+
+    async def count_turns():
+        while True:
+            turns.value += 1
+            await asyncio.sleep(0)
+
+    @lab.operator.singleton(reads=[Scope(ConfigMap, namespace=lab.namespace)])
+    async def count(ctx):
+        found.append(len(ctx.list(ConfigMap, **({"index": (slow, "all")} if indexed else {"view": slow}))))
+
+    await asyncio.gather(*(lab.add_config(f"n{number}") for number in range(40)))
+    counting = asyncio.create_task(count_turns())
+    async with lab.run() as run:
+        await eventually(lambda: found)
+        await run.settled()
+        assert (found, len(decoded_in.value), run.errors()) == ([40], 40, 0)
+    counting.cancel()
+    assert max(map(decoded_in.value.count, decoded_in.value)) <= 5

@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from functools import partial
 
 from setpoint._cache.causes import GroupKind
+from setpoint._cache.functions import Function, pin
 from setpoint._cache.informer import Informer
+from setpoint._cache.lists import Question
 from setpoint._cache.store import Store
+from setpoint._cache.warming import Budget, Warming
 from setpoint._client.api import Api
 from setpoint._client.entry import Entry, Key
 from setpoint._client.listing import Selection
@@ -56,6 +59,24 @@ class Cache:
         self._tasks = tasks
         for informer in self.informers.values():
             tasks.start(informer.run())
+
+    def warm(
+        self, store: Store, question: Question, index: Function | None, view: Function | None
+    ) -> Warming:
+        """Finishes in the background what a list has begun."""
+        lists, index, view = store.lists, pin(index), pin(view)
+
+        def step(budget: Budget) -> None:
+            query = lists.query(question, index, view, budget)
+            if not query.topics:
+                lists.mark_idle(query)
+            query.prepare(budget)
+
+        if question not in lists.warming:
+            assert self._tasks is not None
+            warming = lists.warming[question] = Warming(store.group_kind)
+            self._tasks.start(warming.run(step, self._api.environment.monotonic, lists.warming, question))
+        return lists.warming[question]
 
     def stores_of(self, api_version: str, kind: str) -> list[Store]:
         return self._stores.get((api_version, kind), [])

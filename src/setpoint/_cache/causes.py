@@ -66,6 +66,7 @@ class Reason(enum.Enum):
     RELEASED = enum.auto()
     LEFT_SCOPE = enum.auto()
     KIND_STATE = enum.auto()
+    LIST_READY = enum.auto()
     SOURCE_CHANGED = enum.auto()
     INVALIDATED = enum.auto()
     TOO_MANY = enum.auto()

@@ -1,10 +1,11 @@
 """Files objects and list queries under the same values, so that an event meets only its own queries."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from setpoint._cache.causes import Change
 from setpoint._cache.functions import Function
+from setpoint._cache.warming import Budget
 from setpoint._client.entry import Entry, Key
 from setpoint._model.resource import Resource
 from setpoint._model.selectors import Term
@@ -51,15 +52,22 @@ def _positive(terms: tuple[Term, ...]) -> list[Term]:
 
 class Index:
     def __init__(
-        self, plan: Plan, kind: type[Resource], function: Function | None, entries: Iterable[Entry]
+        self, plan: Plan, kind: type[Resource], function: Function | None, entries: Mapping[Key, Entry]
     ) -> None:
         self.queries: dict[Bucket, dict[Query, None]] = {}
         self.broken: dict[Key, None] = {}
         self._plan, self._kind, self._function = plan, kind, function
         self._members: dict[Bucket, dict[Key, None]] = {}
         self._filed: dict[Key, tuple[Bucket, ...]] = {}
-        for entry in entries:
-            self._file(entry.key, entry)
+        self._entries, self._unfiled = entries, list(entries)
+
+    def fill(self, budget: Budget | None) -> None:
+        """Files the objects that were there when it was made. No query may use it before this returns."""
+        while self._unfiled:
+            if budget is not None:
+                budget.check()
+            key = self._unfiled.pop()
+            self._file(key, self._entries.get(key))
 
     def members(self, buckets: Iterable[Bucket]) -> Iterable[Key]:
         return (key for bucket in buckets for key in self._members.get(bucket, ()))

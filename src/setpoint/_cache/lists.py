@@ -9,6 +9,7 @@ from setpoint._cache.functions import Function, can_be_shared, identity, pin
 from setpoint._cache.indexes import Bucket, Index, Plan, plan_for
 from setpoint._cache.objects import UNKNOWN, name_of
 from setpoint._cache.topics import Subscription, Topic
+from setpoint._cache.warming import Budget, Warming
 from setpoint._client.entry import Entry, Key
 from setpoint._model.diff import same
 from setpoint._model.printable import logger_named
@@ -17,6 +18,7 @@ from setpoint._model.selectors import LabelSelector, Term, satisfies, terms_of
 
 _IDLE_QUERIES, _IDLE_INDEXES, _MANY_INDEXES = 32, 16, 100
 _MOST_LABEL_INDEXES = 8
+_FEW = 16  # members, which are not worth a look at the clock
 _ABSENT: Any = object()
 
 
@@ -38,16 +40,19 @@ class Lists:
         self.kind, self.entries = kind, entries
         self.indexes: dict[Plan, Index] = {}
         self.queries: dict[Question, ListQuery] = {}
+        self.warming: dict[Hashable, Warming] = {}  # by question
         self._idle: dict[ListQuery, None] = {}  # with no readers; kept a while for `track=False`
 
-    def query(self, question: Question, index: Function | None, view: Function | None) -> "ListQuery":
+    def query(
+        self, question: Question, index: Function | None, view: Function | None, budget: Budget | None = None
+    ) -> "ListQuery":
         query = self.queries.get(question)
         if query is None:
-            query = self.queries[question] = ListQuery(self, question, index, pin(view))
+            query = self.queries[question] = ListQuery(self, question, index, pin(view), budget)
         return query
 
     def place(
-        self, question: Question, terms: tuple[Term, ...], function: Function | None
+        self, question: Question, terms: tuple[Term, ...], function: Function | None, budget: Budget | None
     ) -> tuple[Index, tuple[Bucket, ...]]:
         """The index that serves a query, and its buckets there.
 
@@ -60,13 +65,15 @@ class Lists:
         if plan.labels and plan not in self.indexes:
             is_full = sum(bool(each.labels) for each in self.indexes) >= _MOST_LABEL_INDEXES
             if is_full and function is None:
-                shared = self._index(plan._replace(labels=None), kind, None)
+                shared = self._index(plan._replace(labels=None), kind, None, budget)
                 return shared, shared.narrowest(namespace, terms)
             if is_full:
                 plan, buckets = plan_for(namespace, (), name, question.value)
-        return self._index(plan, kind, function), buckets
+        return self._index(plan, kind, function, budget), buckets
 
-    def _index(self, plan: Plan, kind: type[Resource], function: Function | None) -> Index:
+    def _index(
+        self, plan: Plan, kind: type[Resource], function: Function | None, budget: Budget | None
+    ) -> Index:
         if plan not in self.indexes:
             if len(self.indexes) == _MANY_INDEXES and function is not None:
                 logger_named("setpoint").warning(
@@ -78,7 +85,8 @@ class Lists:
             unused = [each for each, index in self.indexes.items() if not index.queries]
             for each in unused[:-_IDLE_INDEXES]:
                 del self.indexes[each]
-            self.indexes[plan] = Index(plan, kind, pin(function), self.entries.values())
+            self.indexes[plan] = Index(plan, kind, pin(function), self.entries)
+        self.indexes[plan].fill(budget)
         return self.indexes[plan]
 
     def mark_idle(self, query: "ListQuery") -> None:
@@ -94,13 +102,19 @@ class Lists:
 
 class ListQuery:
     def __init__(
-        self, lists: Lists, question: Question, index: Function | None, view: Function | None
+        self,
+        lists: Lists,
+        question: Question,
+        index: Function | None,
+        view: Function | None,
+        budget: Budget | None,
     ) -> None:
         self.lists, self.question, self.view = lists, question, view
         self.topics: dict[Hashable, ListTopic] = {}  # one for each `keep`
         self._terms = terms_of(question.labels) if question.labels else ()
-        self._index, self._buckets = lists.place(question, self._terms, index)
+        self._index, self._buckets = lists.place(question, self._terms, index, budget)
         self._values: dict[Key, Any] = {}
+        self._failed: dict[Key, Entry] = {}  # that an unfinished `prepare` need not try again
         self._sorted: tuple[Any, ...] | None = None
         self._shared = True
         entries = lists.entries
@@ -120,6 +134,22 @@ class ListQuery:
         if name not in self.topics:
             self.topics[name] = ListTopic(self, name, pin(keep))
         return self.topics[name]
+
+    def prepare(self, budget: Budget) -> None:
+        """Works out the members that are not known yet. Those that raise are left for `items`."""
+        if len(self._unknown) < _FEW:
+            return
+        for key in list(self._unknown):
+            if self._failed.get(key) is not (entry := self.lists.entries[key]):
+                budget.check()
+                try:
+                    self._values[key] = self._evaluate(entry)
+                    del self._unknown[key]
+                except KeyboardInterrupt:
+                    raise
+                except BaseException:
+                    self._failed[key] = entry
+        self._failed.clear()
 
     def items(self) -> dict[Key, Any]:
         """Raises if a member cannot be read."""
@@ -141,6 +171,11 @@ class ListQuery:
             items = self.items()
             self._sorted = tuple([items[key] for key in sorted(items)])
         return self._sorted if keep is None else tuple(filter(keep, self._sorted))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether its values are immutable, so that readers need no copies."""
+        return self._shared
 
     def hand_out(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         return values if self._shared else copy.deepcopy(values)

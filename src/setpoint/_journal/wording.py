@@ -21,6 +21,7 @@ _REASONS = {
     Reason.RELEASED: "{} let go of an object",
     Reason.LEFT_SCOPE: "it may have left the controller's Scope",
     Reason.KIND_STATE: "{}",
+    Reason.LIST_READY: "a large list of {} is ready",
     Reason.SOURCE_CHANGED: "the source {} changed",
     Reason.INVALIDATED: "the last pass invalidated a source that it had read",
     Reason.TOO_MANY: "more changes than are kept",

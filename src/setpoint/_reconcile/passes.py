@@ -38,7 +38,7 @@ class Pass(Reader):
             "latest",
             "missed",
         ),
-        *("obj", "sent", "spec", "state", "uid", "unlisted", "woken_by", "writes"),
+        *("obj", "sent", "spec", "state", "uid", "unlisted", "writes"),
     )
 
     def __init__(self, state: KeyState, fence: Fence | None, woken_by: tuple[Cause, ...]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from setpoint._cache.causes import Cause
 from setpoint._cache.topics import Subscriber, Topic
 from setpoint._client.transport import Fence
 from setpoint._model.errors import UsageError
@@ -46,13 +47,14 @@ class Reader:
 
     __slots__ = (
         *("_subscriber", "awaited", "ended", "fence"),
-        *("not_before", "services", "source_errors", "topics"),
+        *("not_before", "services", "source_errors", "topics", "woken_by"),
     )
 
     def __init__(self, subscriber: Subscriber, services: Services, fence: Fence | None = None) -> None:
         self._subscriber, self.services, self.fence = subscriber, services, fence
         self.topics: dict[Topic, None] = {}
         self.ended = False
+        self.woken_by: tuple[Cause, ...] = ()
         self.awaited: tuple[Topic, ...] = ()
         self.not_before: float | None = None  # a source's value is too old unless its call began after this
         self.source_errors: tuple[BaseException, ...] = ()  # that its reads of sources raised

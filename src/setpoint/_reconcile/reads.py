@@ -4,9 +4,12 @@ import copy
 from collections.abc import Hashable
 from typing import Any
 
+from setpoint._cache import warming
 from setpoint._cache.functions import Function, identity
 from setpoint._cache.lenses import EXISTENCE, WHOLE
 from setpoint._cache.lists import Question
+from setpoint._cache.store import Store
+from setpoint._cache.warming import Budget, Unfinished, Warming
 from setpoint._client.endpoint import check_namespace, checked_key
 from setpoint._client.entry import Key
 from setpoint._cluster.access import Access, Grant
@@ -15,6 +18,7 @@ from setpoint._model.resource import Resource, require_kind
 from setpoint._model.selectors import Labels, as_selector
 from setpoint._reconcile.readers import Reader
 from setpoint._reconcile.uncertain import require_readable
+from setpoint._spec.outcomes import CacheSyncing
 
 
 def get(
@@ -73,19 +77,38 @@ def list_(
         kind, namespace or None, as_selector(labels), identity(function), value, identity(view)
     )
     merged: dict[Key, Any] = {}
+    is_shared = True
     for store in stores:
         store.is_read = True
-        query = store.lists.query(question, function, view)
-        if track:
-            topic = query.topic(keep)
-            reader.subscribe(topic)
-        elif not query.topics:
-            store.lists.mark_idle(query)
+        try:
+            budget = _budget(reader, access, store)
+            query = store.lists.query(question, function, view, budget)
+            if track:
+                topic = query.topic(keep)
+                reader.subscribe(topic)
+            elif not query.topics:
+                store.lists.mark_idle(query)
+            if budget is not None:
+                query.prepare(budget)
+        except Unfinished:
+            reader.subscribe(access.cluster.cache.warm(store, question, function, view))
+            raise CacheSyncing(f"a large list of {kind.kind} is being decoded") from None
         if len(stores) == 1:
             return topic.read() if track else query.hand_out(query.values(keep))
         merged.update(query.items())
+        is_shared &= query.is_shared
     values = (merged[key] for key in sorted(merged))
-    return copy.deepcopy(tuple(values if keep is None else filter(keep, values)))
+    result = tuple(values if keep is None else filter(keep, values))
+    return result if is_shared else copy.deepcopy(result)
+
+
+def _budget(reader: Reader, access: Access, store: Store) -> Budget | None:
+    """A reader that has waited for a list once gets no limit: its view may be a new one in every pass."""
+    for cause in reader.woken_by:
+        if isinstance(cause.topic, Warming) and cause.topic.kind is store.group_kind:
+            return None
+    seconds = warming.SLICE_SECONDS if store.lists.warming else warming.READ_SECONDS
+    return Budget(seconds, access.cluster.environment.monotonic)
 
 
 def _key(kind: type[Resource], name: str, namespace: str | None, call: str) -> Key:
