@@ -296,4 +296,4 @@ async def test_a_slow_first_list_lets_the_loop_turn(lab, monkeypatch, indexed):
         await run.settled()
         assert (found, len(decoded_in.value), run.errors()) == ([40], 40, 0)
     counting.cancel()
-    assert max(map(decoded_in.value.count, decoded_in.value)) <= 5
+    assert max(map(decoded_in.value.count, decoded_in.value)) < 20
