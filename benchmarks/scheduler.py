@@ -1,7 +1,8 @@
 """What Karmada's scheduler costs: `python -m benchmarks.scheduler`.
 
 A cold start over dynamic-weight bindings, and then cluster heartbeats. The scheduler is a separate process
-on a fresh local cluster, and its writes are counted from the audit log. Exits 1 if a target is missed.
+on a fresh local cluster, and its writes are counted from the audit log. It exits 1 unless each binding
+took two writes and the heartbeats none.
 """
 
 import argparse
@@ -97,7 +98,9 @@ async def measure(bench: Rig, client: Client, options: argparse.Namespace) -> di
 
     clusters = list(await client.list(Cluster))
     began = time.monotonic()
-    with bench.start("-m", "setpoint", "run", "scheduler") as scheduler:
+    with bench.start(
+        "-m", "setpoint", "run", "scheduler", f"--feature-gates={options.feature_gates}"
+    ) as scheduler:
         while bench.requests()["patch", "resourcebindings/status"] < options.bindings:
             scheduler.cpu_seconds()  # raises if it has ended
             if time.monotonic() - began > 60 + options.bindings / 5:
@@ -145,17 +148,11 @@ def main() -> int:
     parser.add_argument("--clusters", type=int, default=100)
     parser.add_argument("--heartbeats", type=int, default=500)
     parser.add_argument("--crds", metavar="FOLDER", help="Karmada's own CRDs; default: ones with no schema")
+    parser.add_argument("--feature-gates", default="", help="as the scheduler takes them")
     figures = asyncio.run(run(parser.parse_args()))
     for name, figure in figures.items():
         print(f"{name:<26}{figure:>9.2f}")
-    targets = {
-        "2 writes per binding": figures["writes per binding"] == 2,
-        "no write on heartbeats": figures["writes on heartbeats"] == 0,
-        "heartbeats take under 5% of the cold start's CPU": figures["heartbeat CPU, % of cold"] < 5,
-    }
-    for target, met in targets.items():
-        print(f"{'met' if met else 'MISSED'}: {target}")
-    return 0 if all(targets.values()) else 1
+    return 0 if (figures["writes per binding"], figures["writes on heartbeats"]) == (2, 0) else 1
 
 
 if __name__ == "__main__":

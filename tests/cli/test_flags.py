@@ -95,7 +95,7 @@ def test_an_operators_flag_wins_and_the_commands_others_stay():
 def test_help_has_the_annotation_and_the_default(capsys):
     with pytest.raises(SystemExit, match="0"):
         parse("TARGET", "--help")
-    assert "how long; default: 90s" in capsys.readouterr().out
+    assert "how long; default: 1m30s" in capsys.readouterr().out
 
 
 def test_values_survive_the_command_line():

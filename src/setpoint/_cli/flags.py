@@ -7,14 +7,15 @@ are read here, for every operator: `--flag=false`, durations such as `1m30s`, an
 import argparse
 import enum
 import inspect
-import re
 import types
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from decimal import Decimal
 from typing import Any, Literal, get_args, get_origin
 
+import msgspec
+
+from setpoint._model.durations import as_iso, duration_text
 from setpoint._model.errors import UsageError
 
 _PREFIX = "parameter:"
@@ -22,9 +23,6 @@ _BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
     **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
 }
-_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9}
-_NANOSECONDS |= {"m": 60 * 10**9, "h": 3600 * 10**9}
-_TERM = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_NANOSECONDS)})"
 
 
 def boolean(text: str) -> bool:
@@ -34,10 +32,8 @@ def boolean(text: str) -> bool:
 
 
 def duration(text: str) -> timedelta:
-    if re.fullmatch(rf"[-+]?(0|({_TERM})+)", text):
-        total = sum(Decimal(number) * _NANOSECONDS[unit] for number, unit in re.findall(_TERM, text))
-        if total < 2**63:
-            return timedelta(microseconds=-(-int(total) // 1000)) * (-1 if text[0] == "-" else 1)
+    if (iso := as_iso(text)) != text:
+        return msgspec.convert(iso, timedelta)
     raise argparse.ArgumentTypeError(f"{text!r} is not a duration; write one like 500ms, 15s or 1m30s")
 
 
@@ -54,7 +50,7 @@ def _text(value: object) -> str:
     if isinstance(value, Mapping):
         return ",".join(f"{name}={str(on).lower()}" for name, on in value.items())
     if isinstance(value, timedelta):
-        return f"{Decimal(value // timedelta(microseconds=1)) / 10**6:f}s"
+        return duration_text(value)
     return str(value.value if isinstance(value, enum.Enum) else value)
 
 

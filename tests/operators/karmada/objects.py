@@ -1,14 +1,20 @@
 """Short ways to write bindings and Clusters, by hand or at random."""
 
+from datetime import UTC, datetime
+
 from setpoint import from_dict
 from setpoint.operators.karmada.api import Cluster, ResourceBinding
-from setpoint.operators.karmada.decide import decide
+from setpoint.operators.karmada.claims import Claims
+from setpoint.operators.karmada.decide import Fleet, decide
+from setpoint.operators.karmada.features import features_of
 from setpoint.operators.karmada.members import member_of
+from setpoint.operators.karmada.peers import Peers
 from setpoint.operators.karmada.request import request_of
 
 OURS = {"propagationpolicy.karmada.io/permanent-id": "p"}
 APIS = [{"groupVersion": "apps/v1", "resources": [{"kind": "Deployment"}]}]
 LONG_AGO, LATER = "2020-01-01T00:00:00Z", "2020-01-02T00:00:00Z"
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
 EVEN = {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"}
 DYNAMIC = {**EVEN, "weightPreference": {"dynamicWeight": "AvailableReplicas"}}
 AGGREGATED = {**EVEN, "replicaDivisionPreference": "Aggregated"}
@@ -71,13 +77,18 @@ def binding(
     return from_dict(kind, {"metadata": metadata, "spec": whole, "status": status})
 
 
-def outcome(wanted, *clusters):
-    return decide(request_of(wanted), [member_of(each) for each in clusters]).outcome
+def features(plugins=None, empty=False, **gates):
+    return features_of(gates, plugins and [plugins], empty_workloads=empty)
 
 
-def answer(wanted, *clusters):
+def outcome(wanted, *clusters, peers=None, claims=None, estimates=None, **switches):
+    fleet = Fleet([member_of(each) for each in clusters], peers or Peers(), claims or Claims())
+    return decide(request_of(wanted, features(**switches)), fleet, estimates or {}).outcome
+
+
+def answer(wanted, *clusters, **more):
     """The result, or the reason that there is none."""
-    found = outcome(wanted, *clusters)
+    found = outcome(wanted, *clusters, **more)
     return dict(found.clusters) if found.succeeded else found.reason
 
 

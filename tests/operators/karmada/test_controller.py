@@ -1,95 +1,21 @@
 import json
-from contextlib import asynccontextmanager
 
 import pytest
 
-from setpoint import Condition, Operator, replace
+from setpoint import Condition, Operator
 from setpoint._client.errors import Unreachable
-from setpoint.kinds.core_v1 import Event
-from setpoint.operators.karmada import controller
+from setpoint.operators.karmada import scheduling
 from setpoint.operators.karmada.api import (
     APPLIED_PLACEMENT,
-    Cluster,
     ClusterResourceBinding,
     ResourceBinding,
     read_placement,
 )
 from setpoint.operators.karmada.controller import operator
-from setpoint.operators.karmada.request import result_in
-from setpoint.testing import eventually, install_crds, running
+from setpoint.testing import eventually, running
 from tests.operators.karmada import objects
+from tests.operators.karmada.kit import meddled
 from tests.operators.karmada.objects import AGGREGATED, DYNAMIC, EVEN, LATER, spread, term
-
-
-class Karmada:
-    """Plays Karmada's other components."""
-
-    def __init__(self, client, namespace):
-        self.client, self.namespace = client, namespace
-
-    async def join(self, name, pods=100, **more):
-        wanted = objects.cluster(name, pods, **more)
-        await self.client.set_status(await self.client.create(wanted), wanted.status)
-
-    async def beat(self, name, pods):
-        await self.client.set_status(await self.client.get(Cluster, name), objects.cluster(name, pods).status)
-
-    async def label(self, name, **labels):
-        await self.client.patch(await self.client.get(Cluster, name), {"metadata": {"labels": labels}})
-
-    async def bind(self, *arguments, name="web", **more):
-        return await self.client.create(
-            objects.binding(*arguments, meta={"name": name, "namespace": self.namespace}, **more)
-        )
-
-    async def web(self):
-        return await self.client.get(ResourceBinding, "web", namespace=self.namespace)
-
-    async def edit(self, **spec):
-        await self.client.patch(await self.web(), {"spec": spec})
-
-    async def edit_status(self, **changes):
-        stored = await self.web()
-        await self.client.set_status(stored, replace(stored.status or objects.binding().status, **changes))
-
-    async def state(self):
-        """The result, the reason, and whether the status is that of this generation."""
-        stored = await self.web()
-        [reason] = [each.reason for each in stored.status.conditions if each.type == "Scheduled"]
-        return (
-            result_in(stored.spec),
-            reason,
-            stored.status.scheduler_observed_generation == stored.metadata.generation,
-        )
-
-    async def events(self):
-        return await self.client.list(Event, namespace=self.namespace)
-
-
-@pytest.fixture
-async def karmada(client, namespace):
-    await install_crds(client, Cluster, ResourceBinding, ClusterResourceBinding)
-    return Karmada(client, namespace)
-
-
-@asynccontextmanager
-async def meddled(cluster, meddle):
-    """The scheduler, with `meddle(path, send)` in the way of each of its writes to a binding."""
-    async with cluster.client() as client:
-        inner = client._api.transport
-
-        class Meddling:
-            where, stream, close = inner.where, inner.stream, inner.close
-
-            async def request(self, method, path, *rest):
-                def send():
-                    return inner.request(method, path, *rest)
-
-                return await (meddle(path, send) if method == "PATCH" and "bindings/" in path else send())
-
-        client._api.transport = Meddling()
-        async with running(operator(), client) as run:
-            yield run
 
 
 async def test_writing_default_weights_into_a_cached_binding_raises(karmada, client):
@@ -171,9 +97,9 @@ async def test_it_takes_only_its_own_bindings_and_signs_its_events(karmada, clie
     await karmada.bind(
         2,
         clusterAffinities=[term("first", "gone"), term("second", "a")],
-        spec={"schedulerName": "mine", "resource": resource},
+        spec={"schedulerName": "My Own", "resource": resource},
     )
-    async with running(operator(scheduler_name="mine"), client) as run:
+    async with running(operator(scheduler_name="My Own"), client) as run:
         await run.settled()
     assert await client.get(ResourceBinding, "ignored", namespace=namespace) == ignored
     stored, events = await karmada.web(), await karmada.events()
@@ -181,7 +107,7 @@ async def test_it_takes_only_its_own_bindings_and_signs_its_events(karmada, clie
     assert sorted(
         (each.involved_object.uid, each.type, each.reason, each.source.component) for each in events
     ) == [
-        (uid, *what, "mine")
+        (uid, *what, "My Own")
         for uid in sorted([stored.metadata.uid, "u1"])
         for what in [("Normal", "ScheduleBindingSucceed"), ("Warning", "ScheduleBindingFailed")]
     ]
@@ -222,7 +148,7 @@ async def test_after_a_failure_a_cluster_of_any_term_wakes_it(karmada, client):
 async def test_a_timer_finds_capacity_that_a_heartbeat_brought(
     karmada, client, monkeypatch, placement, reason
 ):
-    monkeypatch.setattr(controller, "_UNSCHEDULABLE_SECONDS", 0.05)
+    monkeypatch.setattr(scheduling, "UNSCHEDULABLE_SECONDS", 0.05)
     await karmada.join("a", 1)
     await karmada.bind(5, DYNAMIC, previous={"a": 1}, **placement)
 
@@ -272,7 +198,7 @@ async def test_the_status_follows_a_result_whose_answer_was_lost(karmada, cluste
 
     async with meddled(cluster, meddle) as run:
         await run.settled()
-        assert run.errors() == 1
+        assert run.writes() <= 2
     assert await karmada.state() == ({"a": 3}, "Success", True)
 
 
@@ -291,10 +217,9 @@ async def test_a_cluster_that_changes_during_the_first_write_is_not_missed(karma
     assert await karmada.state() == ({"a": 2, "b": 2}, "Success", True)
 
 
-def test_a_name_that_is_too_long_is_refused():
-    assert operator(scheduler_name="a" * 46).name == "a" * 46
-    with pytest.raises(ValueError, match="--scheduler-name takes at most 46"):
-        operator(scheduler_name="a" * 47)
+def test_any_text_can_name_a_scheduler():
+    names = [operator(scheduler_name=each).name for each in ("a" * 46, "a" * 47, "My Scheduler")]
+    assert names == ["a" * 46, "karmada-scheduler", "karmada-scheduler"]
 
 
 async def test_a_result_for_an_older_spec_is_dropped(karmada, cluster):

@@ -12,7 +12,7 @@ from setpoint.operators.karmada.examine import needs_pass
 from setpoint.operators.karmada.explain import left_out
 from setpoint.operators.karmada.members import member_of
 from setpoint.operators.karmada.request import request_of
-from setpoint.operators.karmada.results import status_after, with_result
+from setpoint.operators.karmada.results import report_of, status_after, with_result
 from tests.operators.karmada.objects import (
     DYNAMIC,
     NAMES,
@@ -106,7 +106,9 @@ def test_every_cluster_is_used_or_explained(cases):
 def test_a_second_pass_changes_nothing(cases):
     now = datetime(2030, 1, 1, tzinfo=UTC)
     for wanted, clusters, found in cases:
-        stored = replace(with_result(wanted, found), status=status_after(wanted.status, found, 1, now))
+        stored = replace(
+            with_result(wanted, found, now), status=status_after(wanted.status, report_of(wanted, found, now))
+        )
         request = request_of(stored)
         assert stored.spec.placement is wanted.spec.placement
         if found.succeeded and request.is_workload and not request.placement.is_duplicated:
@@ -115,5 +117,5 @@ def test_a_second_pass_changes_nothing(cases):
         if request.placement.spread("region") or any(each.tier for each in found.feasible):
             continue
         again = outcome(stored, *clusters)
-        assert with_result(stored, again) is stored
-        assert status_after(stored.status, again, 1, now) == stored.status
+        assert with_result(stored, again, now) is stored
+        assert status_after(stored.status, report_of(stored, again, now)) == stored.status

@@ -9,7 +9,17 @@ from setpoint.operators.karmada.examine import needs_pass, urgency, why_ignored
 from setpoint.operators.karmada.members import member_of
 from setpoint.operators.karmada.request import request_of
 from setpoint.operators.karmada.results import with_result
-from tests.operators.karmada.objects import DYNAMIC, EVEN, LATER, LONG_AGO, binding, cluster, outcome, term
+from tests.operators.karmada.objects import (
+    DYNAMIC,
+    EVEN,
+    LATER,
+    LONG_AGO,
+    NOW,
+    binding,
+    cluster,
+    outcome,
+    term,
+)
 
 APPLIED = {"replicaScheduling": EVEN}
 
@@ -101,7 +111,7 @@ def test_priority_comes_before_age():
 
 def test_the_annotation_repeats_even_what_no_model_declares():
     wanted = binding(clusterTolerations=[], future={"x": 0})
-    stored = with_result(wanted, outcome(wanted, cluster("a")))
+    stored = with_result(wanted, outcome(wanted, cluster("a")), NOW)
     assert json.loads(stored.metadata.annotations[APPLIED_PLACEMENT]) == {
         "clusterTolerations": [],
         "future": {"x": 0},
@@ -111,4 +121,4 @@ def test_the_annotation_repeats_even_what_no_model_declares():
 def test_another_spelling_of_the_same_result_is_left_alone():
     wanted = settled(json.dumps(APPLIED, indent=2), replicas=4)
     wanted = replace(wanted, spec=binding(4, EVEN, previous={"b": 2, "a": 2}).spec)
-    assert with_result(wanted, outcome(wanted, cluster("a"), cluster("b"))) is wanted
+    assert with_result(wanted, outcome(wanted, cluster("a"), cluster("b")), NOW) is wanted

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+from functools import partial
 
 from setpoint import Condition, replace, with_condition
 from setpoint.operators.karmada.api import (
@@ -14,7 +15,7 @@ from setpoint.operators.karmada.api import (
 )
 from setpoint.operators.karmada.controller import operator
 from setpoint.operators.karmada.request import result_in
-from setpoint.testing import simulate
+from setpoint.testing import outside, simulate
 from tests.operators.karmada.objects import AGGREGATED, DYNAMIC, EVEN, binding, cluster, spread, static, term
 from tests.seeds import seed_count
 
@@ -104,9 +105,14 @@ def test_divided_workloads_add_up_and_leave_a_deleted_cluster():
                 await world.client.delete(world.get(Cluster, doomed))
             await asyncio.sleep(random.choice([0, 0, 1.5]))
 
-    def never_fails_or_is_emptied(world):
+    def fails_only_to_write_and_is_never_emptied(world):
         for each in ours(world):
-            assert not scheduled(each) or scheduled(each).status == "True"
+            said = scheduled(each)
+            assert (
+                not said
+                or said.status == "True"
+                or said.message.startswith("the result could not be written")
+            )
             assert bool(each.spec.clusters) == (APPLIED_PLACEMENT in each.metadata.annotations)
 
     def all_are_placed(world):
@@ -115,12 +121,13 @@ def test_divided_workloads_add_up_and_leave_a_deleted_cluster():
             assert sum(result.values()) == each.spec.replicas
             assert not any(world.get(Cluster, name).metadata.deletion_timestamp for name in result)
             assert each.status.scheduler_observed_generation == each.metadata.generation
+            assert scheduled(each).status == "True"
 
     simulate(
         operator,
         objects=[*CLUSTERS, *bindings, FOREIGN],
         script=script,
-        always=[keeps_to_its_own(bindings), never_fails_or_is_emptied],
+        always=[keeps_to_its_own(bindings), fails_only_to_write_and_is_never_emptied],
         at_rest=[all_are_placed],
         seeds=SEEDS,
     )
@@ -193,4 +200,101 @@ def test_retries_keep_their_times():
 
     simulate(
         operator, objects=[member("a", 1), binding(3, DYNAMIC), failing], script=script, seeds=1, faults=False
+    )
+
+
+class FakeEstimators:
+    """Each has a fixed answer, and takes its time."""
+
+    def __init__(self, **answers):
+        self.answers = answers
+
+    async def start(self, ctx):
+        pass
+
+    async def ask(self, cluster, call):
+        await outside(f"the estimator of {cluster}")
+        return self.answers[cluster]
+
+
+def test_rivals_never_share_a_cluster_nor_go_where_no_node_fits():
+    def rival(number):
+        spec = {"workloadAffinityGroups": {"antiAffinityGroup": "app=db"}}
+        meta = {"name": f"db-{number}"}
+        return binding(1, AGGREGATED, meta=meta, spec=spec, spreadConstraints=spread(cluster=(1, 1)))
+
+    async def script(world):
+        for step in random.sample(["rival", "rival", "scale", "label", "status"], 5):
+            stored = random.choice(ours(world))
+            if step == "rival":
+                await world.client.create(rival(len(ours(world))))
+            elif step == "scale":
+                await world.client.patch(stored, {"spec": {"replicas": random.randint(2, 5)}})
+            elif step == "label":
+                await world.client.patch(world.get(Cluster, "a"), {"metadata": {"labels": PROD}})
+            else:
+                await report_applied(world, stored)
+            await asyncio.sleep(random.choice([0, 0, 1.5]))
+
+    def are_apart(world):
+        used = [name for each in ours(world) for name in result_in(each.spec)]
+        assert len(used) == len(set(used)) and "a" not in used
+
+    def all_are_placed(world):
+        for each in ours(world):
+            assert (
+                sum(result_in(each.spec).values()) == each.spec.replicas and scheduled(each).status == "True"
+            )
+
+    simulate(
+        partial(operator, enable_scheduler_estimator=True, feature_gates={"WorkloadAffinity": True}),
+        overrides={"estimators": FakeEstimators(a=0, b=9, c=8, d=7, e=6, f=5)},
+        objects=[*map(member, "abcdef"), *map(rival, range(3))],
+        script=script,
+        always=[are_apart],
+        at_rest=[all_are_placed],
+        seeds=SEEDS,
+    )
+
+
+def test_a_cluster_that_changes_while_the_estimators_are_asked_is_not_missed():
+    wanted = binding(2, clusterAffinity=ON_PROD, spreadConstraints=spread(cluster=(1, 9)))
+
+    class Slow(FakeEstimators):
+        async def ask(self, cluster, call):
+            await asyncio.sleep(2)
+            return 9
+
+    async def script(world):
+        await asyncio.sleep(1)
+        await world.client.patch(world.get(Cluster, "b"), {"metadata": {"labels": PROD}})
+        await asyncio.sleep(10)
+        assert result_in(web(world).spec) == {"a": 2, "b": 2}
+
+    simulate(
+        partial(operator, enable_scheduler_estimator=True),
+        overrides={"estimators": Slow()},
+        objects=[member("a", labels=PROD), member("b"), wanted],
+        script=script,
+        seeds=1,
+        faults=False,
+        periodic=["bindings"],
+    )
+
+
+def test_a_claim_lasts_five_minutes():
+    async def script(world):
+        await asyncio.sleep(100)
+        await world.client.create(binding(4, DYNAMIC))
+        await asyncio.sleep(250)
+        assert scheduled(web(world)).reason == "Unschedulable"  # the end of a claim wakes nobody
+        await asyncio.sleep(60)
+        assert scheduled(web(world)).reason == "Success"
+
+    simulate(
+        partial(operator, feature_gates={"SchedulingOvercommitProtection": True}),
+        objects=[member("a", 5), binding(4, DYNAMIC, meta={"name": "first"})],
+        script=script,
+        seeds=1,
+        faults=False,
     )

@@ -39,7 +39,9 @@ class ResourceModel(Model):
 class ClusterSpec(Model):
     provider: str | None = None
     region: str | None = None
+    zone: str | None = None  # deprecated; Karmada's API server moves it into `zones`, but a file has it still
     zones: tuple[str, ...] = ()
+    sync_mode: str = ""
     taints: tuple[Taint, ...] = ()
     resource_models: tuple[ResourceModel, ...] = ()
 
@@ -130,13 +132,22 @@ class ReplicaScheduling(Model):
     weight_preference: WeightPreference | None = None
 
 
+class GroupRule(Model):
+    group_by_label_key: str = ""
+
+
+class WorkloadAffinity(Model):
+    affinity: GroupRule | None = None
+    anti_affinity: GroupRule | None = None
+
+
 class Placement(Model):
     cluster_affinity: Affinity | None = None
     cluster_affinities: tuple[Term, ...] = ()
     cluster_tolerations: tuple[Toleration, ...] = ()
     spread_constraints: tuple[SpreadConstraint, ...] = ()
     replica_scheduling: ReplicaScheduling | None = None
-    workload_affinity: Json = None
+    workload_affinity: WorkloadAffinity | None = None
 
     @property
     def is_duplicated(self) -> bool:
@@ -168,13 +179,55 @@ class ObjectReference(Model):
     uid: str | None = None
 
 
+class TargetComponent(Model):
+    name: str
+    replicas: int
+
+
 class TargetCluster(Model):
     name: str
     replicas: int | None = None
+    components: tuple[TargetComponent, ...] = ()
+
+
+class NodeExpression(Model):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class NodeTerm(Model):
+    match_expressions: tuple[NodeExpression, ...] = ()
+    match_fields: tuple[NodeExpression, ...] = ()
+
+
+class NodeSelector(Model):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
+class NodeClaim(Model):
+    node_selector: Mapping[str, str] = {}
+    hard_node_affinity: NodeSelector | None = None
+    tolerations: tuple[Toleration, ...] = ()
 
 
 class ReplicaRequirements(Model):
     resource_request: Mapping[str, Quantity] = {}
+    # Only an estimator reads the rest.
+    node_claim: NodeClaim | None = None
+    namespace: str | None = None
+    priority_class_name: str | None = None
+
+
+class Component(Model):
+    name: str = ""
+    replicas: int = 0
+    replica_requirements: ReplicaRequirements | None = None
+
+
+class AffinityGroups(Model):
+    affinity_group: str | None = None
+    anti_affinity_group: str | None = None
 
 
 class EvictionTask(Model):
@@ -193,6 +246,8 @@ class BindingSpec(Model):
     resource: ObjectReference
     replicas: int | None = None
     replica_requirements: ReplicaRequirements | None = None
+    components: tuple[Component, ...] = ()
+    workload_affinity_groups: AffinityGroups | None = None
     placement: Json = None  # untyped, because the annotation must repeat it exactly; see `read_placement`
     clusters: tuple[TargetCluster, ...] = ()
     graceful_eviction_tasks: tuple[EvictionTask, ...] = ()
@@ -202,7 +257,13 @@ class BindingSpec(Model):
     reschedule_triggered_at: datetime | None = None
 
 
+class ClusterReport(Model):
+    cluster_name: str = ""
+    health: str | None = None
+
+
 class BindingStatus(Model):
+    aggregated_status: tuple[ClusterReport, ...] = ()
     conditions: tuple[Condition, ...] = ()
     last_scheduled_time: datetime | None = None
     scheduler_observed_generation: int | None = None

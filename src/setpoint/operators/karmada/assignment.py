@@ -3,21 +3,37 @@
 from collections.abc import Mapping, Sequence
 
 from setpoint.operators.karmada.affinity import matches
-from setpoint.operators.karmada.api import ReplicaScheduling, StaticWeight, Term, WeightPreference
-from setpoint.operators.karmada.capacity import Candidate, total_room
+from setpoint.operators.karmada.api import (
+    ReplicaScheduling,
+    StaticWeight,
+    TargetComponent,
+    Term,
+    WeightPreference,
+)
 from setpoint.operators.karmada.outcome import SchedulerError, Unschedulable
+from setpoint.operators.karmada.ranking import Candidate, total_room
 from setpoint.operators.karmada.request import Request
 from setpoint.operators.karmada.sharing import share
 
 
 def assign(request: Request, term: Term | None, selected: list[Candidate]) -> dict[str, int]:
-    if not request.is_workload:
+    if not request.has_counts:
         return {each.name: 0 for each in selected}
     if term and term.overflow_affinities:
         result = _by_tier(request, selected)
     else:
         result = _by_strategy(request, selected, request.replicas)
+    if request.features.empty_workloads:
+        return {each.name: result.get(each.name, 0) for each in selected}
     return {name: replicas for name, replicas in result.items() if replicas}
+
+
+def components_of(request: Request) -> tuple[TargetComponent, ...]:
+    """What each entry of a result lists."""
+    components = request.spec.components
+    if len(components) < 2 or not request.is_whole:
+        return ()
+    return tuple(TargetComponent(name=each.name, replicas=each.replicas) for each in components)
 
 
 def _by_tier(request: Request, selected: list[Candidate]) -> dict[str, int]:

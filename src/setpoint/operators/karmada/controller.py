@@ -1,132 +1,114 @@
-"""The scheduler's controllers, one for each kind of binding: read, decide, write."""
+"""The scheduler as an Operator: two controllers, one for each kind of binding, that share a queue."""
 
-from contextlib import suppress
-from datetime import datetime, timedelta
-from typing import NamedTuple
+import logging
+from collections.abc import AsyncIterator, Callable
+from functools import update_wrapper
+from importlib.util import find_spec
+from typing import ParamSpec
 
-from setpoint import Context, ObjectMeta, Operator, Pending, replace, untyped
-from setpoint.operators.karmada.affinity import matches
-from setpoint.operators.karmada.api import (
-    APPLIED_PLACEMENT,
-    DEFAULT_SCHEDULER,
-    Affinity,
-    Binding,
-    BindingStatus,
-    Cluster,
-    ClusterResourceBinding,
-    ResourceBinding,
-)
-from setpoint.operators.karmada.decide import decide
-from setpoint.operators.karmada.examine import needs_pass, urgency, watched_affinity, why_ignored
-from setpoint.operators.karmada.members import member_of, profile_of
-from setpoint.operators.karmada.outcome import Decision, SchedulerError
-from setpoint.operators.karmada.request import request_of
-from setpoint.operators.karmada.results import events_of, status_after, with_result
+from setpoint import Context, Operator, Resource, Scope
+from setpoint.operators.karmada import metrics
+from setpoint.operators.karmada.api import Binding, Cluster, ClusterResourceBinding, ResourceBinding
+from setpoint.operators.karmada.estimator.address import Service
+from setpoint.operators.karmada.estimator.pool import Estimators
+from setpoint.operators.karmada.examine import urgency, why_ignored
+from setpoint.operators.karmada.ledger import Ledger
+from setpoint.operators.karmada.options import Options
+from setpoint.operators.karmada.scheduling import Scheduler
 
-_UNSCHEDULABLE_SECONDS = 300
-_LONGEST_NAME = 63 - len(".cluster-bindings")  # together they name a field manager
-_FORGET_AFTER = timedelta(hours=6)
+P = ParamSpec("P")
+
+log = logging.getLogger("setpoint.scheduler")
 
 
-class _Report(NamedTuple):
-    """A pass, as its status and Events will tell it."""
-
-    decision: Decision
-    result: Binding
-    generation: int  # once the result is stored
-    time: datetime
-
-
-def operator(*, scheduler_name: str = DEFAULT_SCHEDULER) -> Operator:
-    """Karmada's scheduler. It takes the bindings whose spec.schedulerName is --scheduler-name."""
-    if len(scheduler_name) > _LONGEST_NAME:
-        raise ValueError(f"--scheduler-name takes at most {_LONGEST_NAME} characters")
-    scheduler = Operator(scheduler_name)
-    # Passes between their two writes, by UID. Once its result is stored a binding may need no further pass,
-    # so a retry that began afresh would never write the status; or it would reschedule twice for one trigger.
-    unreported: dict[str | None, _Report] = {}
+def _build(options: Options) -> Operator:
+    name, features = options.scheduler_name, options.features
+    operator = Operator(options.operator_name, defaults=options.run_defaults(), event_source=name)
+    ledger = Ledger(name, overcommit_protection=features.overcommit_protection)
+    estimators = _add_estimators(operator, options) if options.enable_scheduler_estimator else None
+    reads: list[type[Resource] | Scope[Resource]] = [Cluster]
+    reads += [ResourceBinding] if features.passes_interact else []
+    reads += [_services(options)] if estimators else []
+    scheduler = Scheduler(features, ledger, estimators)
 
     async def schedule(ctx: Context, binding: Binding) -> None:
-        # A binding that is deleted between its two writes gets no pass in which to clear up.
-        long_ago = ctx.now() - _FORGET_AFTER
-        for uid in [uid for uid, report in unreported.items() if report.time < long_ago]:
-            del unreported[uid]
-        if why_ignored(binding, scheduler_name) is None:
-            await _examine(ctx, binding, unreported)
+        if why_ignored(binding, name) is None:
+            if estimators:
+                await estimators(ctx).start(ctx)
+            await scheduler.examine(ctx, binding)
 
-    for name, kind in (("bindings", ResourceBinding), ("cluster-bindings", ClusterResourceBinding)):
-        scheduler.controller(
+    def binding_changed(old: Binding | None, new: Binding | None) -> None:
+        if event := ledger.binding_changed(old, new):
+            metrics.INCOMING.labels(event).inc()
+
+    @operator.observer(Cluster)
+    def cluster_changed(old: Cluster | None, new: Cluster | None) -> None:
+        if woken := ledger.woken_by(old, new):
+            metrics.INCOMING.labels("ClusterChanged").inc(woken)
+
+    for controller, kind in (("bindings", ResourceBinding), ("cluster-bindings", ClusterResourceBinding)):
+        operator.observer(kind)(binding_changed)
+        operator.controller(
             kind,
-            name=name,
-            reads=[Cluster],
+            name=controller,
+            reads=reads,
             # Each pass moves lastScheduledTime, so none may follow from a change of status or annotations.
-            wake_on=lambda each: (each.metadata.generation, why_ignored(each, scheduler_name)),
+            wake_on=lambda each: (each.metadata.generation, why_ignored(each, name)),
             priority=urgency,
-            backoff=(1, 10),
+            queue="bindings",
+            # A pass that counts other bindings' results must see all that were decided before it.
+            workers=1 if features.passes_interact else 8,
+            backoff=options.backoff,
         )(schedule)
-    return scheduler
+
+    if ignored := options.ignored_flags:
+
+        @operator.lifespan
+        async def ignored_flags() -> AsyncIterator[None]:
+            log.info("these flags have no effect here: %s", ", ".join(ignored))
+            yield
+
+    return operator
 
 
-async def _examine(ctx: Context, binding: Binding, unreported: dict[str | None, _Report]) -> None:
-    uid = binding.metadata.uid
-    if (report := unreported.get(uid)) and _holds_result(binding, report.result):
-        binding = await _report(ctx, binding, report)
-    unreported.pop(uid, None)
+def _add_estimators(operator: Operator, options: Options) -> Callable[[Context], Estimators]:
+    """Returns how a pass finds the connections."""
+    if find_spec("grpc") is None:
+        raise ValueError("--enable-scheduler-estimator needs grpcio; install setpoint[karmada]")
+    from setpoint.operators.karmada.estimator.channel import connect
 
-    request, status = request_of(binding), binding.status or BindingStatus()
-    generation = binding.metadata.generation or 0
-    members = ctx.list(Cluster, view=member_of, track=False)  # capacity is no reason to run
-    if not needs_pass(binding, request, members):
-        _watch(ctx, watched_affinity(request.placement, request.observed_term, lagging=False))
-        if status.scheduler_observed_generation != generation:
-            await ctx.set_status(binding, replace(status, scheduler_observed_generation=generation))
-        return
+    pool = Estimators(options, connect)
 
-    decision = decide(request, members)
-    outcome = decision.outcome
-    result = with_result(binding, outcome)
-    if result.spec is not binding.spec:
-        generation += 1
-    if outcome.succeeded:
-        term, lagging = outcome.term, False
-    else:
-        term, lagging = request.observed_term, status.scheduler_observed_generation != generation
-    # Before the writes, or a cluster that changed during them would be missed.
-    _watch(ctx, watched_affinity(request.placement, term, lagging=lagging))
+    @operator.lifespan(leader_only=True)
+    async def estimators() -> AsyncIterator[Estimators]:
+        async with pool.running():
+            yield pool
 
-    report = unreported[uid] = _Report(decision, result, generation, ctx.now())
-    if result is not binding:
-        binding = await ctx.update(binding, result)
-        report = unreported[uid] = report._replace(generation=binding.metadata.generation or 0)
-    await _report(ctx, binding, report)
-    del unreported[uid]
+    @operator.observer(Cluster)
+    def follow_cluster(old: Cluster | None, new: Cluster | None) -> None:
+        if either := new or old:
+            pool.follow(either.metadata.name, new)
 
-    if outcome.reason == "SchedulerError":
-        raise SchedulerError(outcome.message)
-    if not outcome.succeeded:
-        raise Pending(
-            outcome.message, after=_UNSCHEDULABLE_SECONDS if outcome.reason == "Unschedulable" else None
-        )
+    @operator.singleton(reads=[Cluster, _services(options)], name="estimators")
+    async def connect_early(ctx: Context) -> None:
+        """So that the first binding, whenever it comes, does not wait for the connections."""
+        await ctx.use(estimators).start(ctx)
+
+    return lambda ctx: ctx.use(estimators)
 
 
-def _watch(ctx: Context, affinity: Affinity | None) -> None:
-    ctx.list(Cluster, view=profile_of, keep=lambda cluster: matches(affinity, cluster))
+def _services(options: Options) -> Scope[Service]:
+    return Scope(
+        Service, namespace=options.scheduler_estimator_service_namespace, cache=False, verbs=("get",)
+    )
 
 
-def _holds_result(binding: Binding, result: Binding) -> bool:
-    stored, written = (each.metadata.annotations.get(APPLIED_PLACEMENT) for each in (binding, result))
-    return stored == written and binding.spec.clusters == result.spec.clusters
+def _taking(flags: Callable[P, Options]) -> Callable[P, Operator]:
+    def scheduler(*args: P.args, **kwargs: P.kwargs) -> Operator:
+        return _build(flags(*args, **kwargs))
+
+    # The parameters of `flags` are what `setpoint run` shows and takes.
+    return update_wrapper(scheduler, flags, assigned=("__doc__",), updated=())
 
 
-async def _report(ctx: Context, binding: Binding, report: _Report) -> Binding:
-    status = status_after(binding.status, report.decision.outcome, report.generation, report.time)
-    binding = await ctx.set_status(binding, status)
-    target = binding.spec.resource
-    meta = ObjectMeta(name=target.name, namespace=target.namespace or None, uid=target.uid)
-    for reason, message, warning in events_of(report.decision):
-        ctx.event(reason, message, warning=warning)
-        with suppress(TypeError):  # a malformed apiVersion names nothing to record it on
-            ctx.event(
-                reason, message, warning=warning, on=untyped(target.api_version, target.kind)(metadata=meta)
-            )
-    return binding
+operator = _taking(Options)

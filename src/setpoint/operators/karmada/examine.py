@@ -17,7 +17,12 @@ _OWNER_LABELS = (
 
 
 def why_ignored(binding: Binding, scheduler_name: str) -> str | None:
-    """Why this scheduler must leave the binding alone, or None if it is ours."""
+    """Why this scheduler must leave the binding alone, if it must."""
+    deleting = binding.metadata.deletion_timestamp is not None
+    return why_not_ours(binding, scheduler_name) or ("it is being deleted" if deleting else None)
+
+
+def why_not_ours(binding: Binding, scheduler_name: str) -> str | None:
     spec, meta = binding.spec, binding.metadata
     if (wanted := spec.scheduler_name or DEFAULT_SCHEDULER) != scheduler_name:
         return f"it is for the scheduler {wanted}"
@@ -27,7 +32,7 @@ def why_ignored(binding: Binding, scheduler_name: str) -> str | None:
         return "it has no placement"
     if not any(map(meta.labels.get, _OWNER_LABELS)):
         return f"it has no owner's label, such as {_OWNER_LABELS[0]}"
-    return None if meta.deletion_timestamp is None else "it is being deleted"
+    return None
 
 
 def urgency(binding: Binding) -> tuple[int, float, int]:
@@ -43,10 +48,29 @@ def needs_pass(binding: Binding, request: Request, members: Sequence[Member]) ->
         request.placement.is_duplicated
         or not request.is_workload
         or request.is_fresh
-        or sum(request.previous.values()) != request.replicas
+        or _replicas_changed(request)
         or _placement_changed(request, binding.metadata.annotations.get(APPLIED_PLACEMENT))
         or any(each.profile.deleting and each.profile.name in request.previous for each in members)
     )
+
+
+def schedule_type(binding: Binding, request: Request) -> str:
+    """What Karmada's metrics call the pass."""
+    scheduling = request.placement.replica_scheduling
+    scaled = _replicas_changed(request) or (
+        scheduling is not None
+        and request.placement.is_duplicated
+        and any(count != request.replicas for count in request.previous.values())
+    )
+    moved = _placement_changed(request, binding.metadata.annotations.get(APPLIED_PLACEMENT))
+    return "ScaleSchedule" if scaled and not moved else "ReconcileSchedule"
+
+
+def _replicas_changed(request: Request) -> bool:
+    placement = request.placement
+    if request.features.components and request.spec.components and not request.previous:
+        return placement.replica_scheduling is not None
+    return not placement.is_duplicated and sum(request.previous.values()) != request.replicas
 
 
 @lru_cache(maxsize=256)

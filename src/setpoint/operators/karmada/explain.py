@@ -1,7 +1,7 @@
 """Why a cluster got nothing in an attempt."""
 
-from setpoint.operators.karmada.capacity import Candidate
 from setpoint.operators.karmada.outcome import Attempt
+from setpoint.operators.karmada.ranking import Candidate
 
 
 def left_out(attempt: Attempt) -> dict[str, str]:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from setpoint import Model, Quantity
 from setpoint.operators.karmada.api import Cluster, ResourceSummary, Taint
 
+_PODS_PER_NODE = 110
+
 
 class Profile(Model):
     """What the filter asks about a cluster. No heartbeat changes it."""
@@ -30,7 +32,7 @@ class Member(Model):
 
     profile: Profile
     left: Mapping[str, int]
-    nodes: tuple[Nodes, ...]  # empty unless it has resource models
+    nodes: tuple[Nodes, ...]  # by ascending grade; empty unless it has resource models
 
 
 def api_name(api_version: str, kind: str) -> str:
@@ -46,6 +48,8 @@ def amount(resource: str, quantity: Quantity | None) -> int:
 def profile_of(cluster: Cluster) -> Profile:
     meta, spec = cluster.metadata, cluster.spec
     fields = {"provider": (spec.provider,) if spec.provider else (), "zone": spec.zones}
+    if spec.zone and not spec.zones:
+        fields["zone"] = (spec.zone,)
     fields["region"] = (spec.region,) if spec.region else ()
     groups = cluster.status.api_enablements if cluster.status else ()
     return Profile(
@@ -68,10 +72,11 @@ def member_of(cluster: Cluster) -> Member:
         left[name] = left.get(name, 0) - amount(name, quantity)
     grades = {
         model.grade: {each.name: amount(each.name, each.min) for each in model.ranges}
+        | {"pods": _PODS_PER_NODE}
         for model in cluster.spec.resource_models
     }
     nodes = tuple(
         Nodes(count=max(each.count, 0) if each.grade in grades else 0, amounts=grades.get(each.grade, {}))
-        for each in (summary.allocatable_modelings if grades else ())
+        for each in sorted(summary.allocatable_modelings if grades else (), key=lambda each: each.grade)
     )
     return Member(profile=profile_of(cluster), left=left, nodes=nodes)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from setpoint.operators.karmada.api import SpreadConstraint
-from setpoint.operators.karmada.capacity import Candidate, in_rank_order
 from setpoint.operators.karmada.outcome import SchedulerError
+from setpoint.operators.karmada.ranking import Candidate, in_rank_order
 from setpoint.operators.karmada.request import Request
 
 
@@ -32,7 +32,8 @@ def select_by_region(
         raise SchedulerError("the constraint by region selects none; give it a maxGroups")
     groups: dict[str, list[Candidate]] = {}
     for each in ranked:
-        groups.setdefault(each.profile.fields["region"][0], []).append(each)
+        for name in each.profile.fields.get("region", ()):
+            groups.setdefault(name, []).append(each)
     regions = [Region(name, len(group), _merit(request, group, limits)) for name, group in groups.items()]
     chosen = choose_regions(regions, limits)
     if not chosen:

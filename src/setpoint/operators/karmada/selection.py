@@ -1,15 +1,15 @@
 """Stage 3: the feasible clusters that the spread constraints pick."""
 
 from setpoint.operators.karmada.api import Placement, SpreadConstraint
-from setpoint.operators.karmada.capacity import Candidate, total_room
 from setpoint.operators.karmada.outcome import SchedulerError
+from setpoint.operators.karmada.ranking import Candidate, total_room
 from setpoint.operators.karmada.regions import select_by_region
 from setpoint.operators.karmada.request import Request
 
 
 def select(request: Request, ranked: list[Candidate]) -> list[Candidate]:
     placement = request.placement
-    if not placement.spread_constraints or _has_fixed_weights(placement):
+    if not placement.spread_constraints or has_fixed_weights(placement):
         return ranked
     by_region, by_cluster = placement.spread("region"), placement.spread("cluster")
     if by_region:
@@ -21,7 +21,7 @@ def select(request: Request, ranked: list[Candidate]) -> list[Candidate]:
     )
 
 
-def _has_fixed_weights(placement: Placement) -> bool:
+def has_fixed_weights(placement: Placement) -> bool:
     scheduling = placement.replica_scheduling
     if scheduling is None or placement.is_duplicated or scheduling.replica_division_preference != "Weighted":
         return False
@@ -39,7 +39,7 @@ def _select_by_cluster(
     chosen, spare = ranked[: limits.max_groups], ranked[limits.max_groups :]
     if request.placement.is_duplicated:
         return chosen
-    missing = request.replicas - total_room(chosen)
+    missing = (1 if request.is_whole else request.replicas) - total_room(chosen)
     for at in reversed(range(len(chosen))):
         if missing <= 0 or not spare:
             break
@@ -47,6 +47,8 @@ def _select_by_cluster(
         if (gain := spare[roomiest].room - chosen[at].room) > 0:
             chosen[at], spare[roomiest] = spare[roomiest], chosen[at]
             missing -= gain
+    if missing > 0 and request.is_whole:
+        raise SchedulerError("no feasible cluster has room for all the components")
     if missing > 0:
         raise SchedulerError(
             f"{request.replicas} replicas do not fit within maxGroups, which is {limits.max_groups}"

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from setpoint.operators.karmada.api import Affinity, Binding, Cluster, Placement, read_placement
+from setpoint.operators.karmada.policies import Policy
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
-def problems_in(obj: Binding | Cluster) -> Iterator[str]:
+def problems_in(obj: Binding | Cluster | Policy) -> Iterator[str]:
     """Each as "field: what is wrong". Raises `DecodeError` if the placement cannot be read."""
     if not obj.metadata.name:
         yield "metadata.name: is missing"
@@ -15,12 +16,27 @@ def problems_in(obj: Binding | Cluster) -> Iterator[str]:
         for at, taint in enumerate(obj.spec.taints):
             yield from _one_of(f"spec.taints[{at}].effect", taint.effect, *_EFFECTS)
         return
-    counts = {f"spec.clusters[{at}]": each.replicas for at, each in enumerate(obj.spec.clusters)}
-    for path, count in {"spec": obj.spec.replicas, **counts}.items():
-        if not 0 <= (count or 0) < 2**31:
-            yield f"{path}.replicas: must be from 0 to {2**31 - 1}"
+    yield from _in_policy(obj) if isinstance(obj, Policy) else _in_binding(obj)
     if obj.spec.placement is not None:
         yield from (f"spec.placement.{each}" for each in _in_placement(read_placement(obj.spec.placement)))
+
+
+def _in_binding(binding: Binding) -> Iterator[str]:
+    spec = binding.spec
+    counts = {f"spec.clusters[{at}]": each.replicas for at, each in enumerate(spec.clusters)}
+    counts |= {f"spec.components[{at}]": each.replicas for at, each in enumerate(spec.components)}
+    for path, count in {"spec": spec.replicas, **counts}.items():
+        if not 0 <= (count or 0) < 2**31:
+            yield f"{path}.replicas: must be from 0 to {2**31 - 1}"
+
+
+def _in_policy(policy: Policy) -> Iterator[str]:
+    if not policy.spec.resource_selectors:
+        yield "spec.resourceSelectors: is missing"
+    for at, selector in enumerate(policy.spec.resource_selectors):
+        yield from _in_affinity(
+            f"spec.resourceSelectors[{at}]", Affinity(label_selector=selector.label_selector)
+        )
 
 
 def _in_placement(placement: Placement) -> Iterator[str]:
