@@ -13,6 +13,7 @@ from msgspec import Meta
 from setpoint import Invalid, ObjectMeta, Operator, Pending, Resource, replace, untyped
 from setpoint._client.api import APPLY, JSON, JSON_PATCH
 from setpoint._model.errors import UsageError
+from setpoint.kinds.certificates_v1 import CertificateSigningRequest, CertificateSigningRequestSpec
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import eventually, simulate
 from tests.testing.simulator.kit import (
@@ -257,3 +258,19 @@ def test_it_needs_an_operator_with_a_controller():
         simulate([operator_of(copies)])
     with pytest.raises(TypeError, match="has no controllers"):
         simulate(Operator("empty"))
+
+
+def test_a_certificate_signing_request_is_approved_through_its_approval_only():
+    spec = CertificateSigningRequestSpec(request=b"", signer_name="example.com/own")
+    approved = {"status": {"conditions": [{"type": "Approved", "status": "True"}]}}
+
+    async def script(world):
+        made = await world.client.create(CertificateSigningRequest(metadata=ObjectMeta(name="a"), spec=spec))
+        with pytest.raises(Invalid):
+            await world.client.patch(made, approved, subresource="status")
+        assert (await world.client.patch(made, approved, subresource="approval")).status.conditions
+
+    async def idle(ctx, thing):
+        pass
+
+    simulate(operator_of(idle), script=script, seeds=1)

@@ -56,9 +56,15 @@ def route_of(server: Server, url: str) -> Route:
     if parts[0] == "namespaces" and len(parts) > 2 and parts[2] != "status":
         namespace, parts = parts[1], parts[2:]
     kind, name, subresource = server.kinds.at(api_version, parts[0]), "".join(parts[1:2]), "/".join(parts[2:])
-    if kind is None or (subresource and not (subresource == "status" and kind.has_status)):
+    if kind is None or (subresource and subresource not in _subresources(kind)):
         raise Unsupported(f"the path {path}")
     return Route(api_version, kind, namespace, name, subresource, query)
+
+
+def _subresources(kind: Kind) -> tuple[str, ...]:
+    if kind.is_a("CertificateSigningRequest"):
+        return ("status", "approval")
+    return ("status",) if kind.has_status else ()
 
 
 def watch_of(route: Route) -> tuple[Selection, int]:

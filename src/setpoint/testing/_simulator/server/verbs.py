@@ -9,7 +9,14 @@ from setpoint._client.entry import Key
 from setpoint._model.diff import same
 from setpoint._model.errors import UsageError
 from setpoint.testing._simulator.server import fields, ownership, rules, schemas
-from setpoint.testing._simulator.server.errors import Refusal, Unsupported, bad_request, conflict, not_found
+from setpoint.testing._simulator.server.errors import (
+    Refusal,
+    Unsupported,
+    bad_request,
+    conflict,
+    invalid,
+    not_found,
+)
 from setpoint.testing._simulator.server.kinds import Kind, Kinds
 from setpoint.testing._simulator.server.ownership import Data, Manager
 from setpoint.testing._simulator.server.storage import Storage, Stored
@@ -67,6 +74,8 @@ class Server:
         else:
             data = rules.with_status(kind, old.with_meta().data, data)
         _inherit(old, data)
+        if kind.is_a("CertificateSigningRequest") and subresource == "status":
+            _check_not_decided(old, data)
         owners = old.owners and ownership.after_update(  # one that has no record yet gets none
             old.owners, Manager("Update", manager, subresource), old.data, data, kind.shape
         )
@@ -204,6 +213,15 @@ def _inherit(old: Stored, data: Data) -> None:
         data.setdefault("status", {})
     if old.kind.is_a("Namespace"):
         data["spec"] = old.data["spec"]
+
+
+def _check_not_decided(old: Stored, data: Data) -> None:
+    before, after = (
+        {each["type"] for each in held.get("status", {}).get("conditions", ())} & {"Approved", "Denied"}
+        for held in (old.data, data)
+    )
+    if before != after:
+        raise invalid(old.kind.name, old.key[1], "a request is approved or denied through its approval only")
 
 
 def _is_held(stored: Stored) -> bool:
