@@ -2,13 +2,30 @@
 
 import asyncio
 
-from setpoint._demo.ocm_hub import KINDS, Hub, progressive, work_agents
+from setpoint import ObjectMeta
+from setpoint._demo.ocm_hub import KINDS, TEMPLATE, Hub, progressive, work_agents
 from setpoint._demo.stage import Stage
 from setpoint.operators.ocm import helloworld
+from setpoint.operators.ocm.api import ManagedClusterAddOn
 from setpoint.operators.ocm.manager.controller import operator
 from setpoint.testing import install_crds, running
 
 CLUSTERS = [f"edge-{n}" for n in range(1, 7)]
+SETTINGS = {
+    "apiVersion": "v1",
+    "kind": "ConfigMap",
+    "metadata": {"name": "backup", "namespace": "agents"},
+    "data": {"bucket": "backups/{{CLUSTER_NAME}}"},
+}
+LAST_BACKUP = {
+    "apiVersion": "batch/v1",
+    "kind": "Job",
+    "metadata": {
+        "name": "last-backup",
+        "namespace": "agents",
+        "annotations": {"addon.open-cluster-management.io/addon-pre-delete": ""},
+    },
+}
 
 
 async def play(stage: Stage) -> None:
@@ -59,3 +76,32 @@ async def play(stage: Stage) -> None:
             async with running(work_agents(), client):
                 await stage.check("the placement counts 6/6 completed", lambda: says("6/6 completed"))
                 await stage.check("v1 is its last known good config", lambda: hub.has_rolled_out("v1"))
+
+    async with running(operator, client):
+        await template_addon(stage, Hub(client, "backup"), CLUSTERS[0])
+
+
+async def template_addon(stage: Stage, hub: Hub, cluster: str) -> None:
+    async def has_only_its_settings() -> bool:
+        (settings,) = (await hub.work(cluster)).spec.workload.manifests
+        return bool(settings["data"] == {"bucket": f"backups/{cluster}"})
+
+    async def runs_its_hook() -> bool:
+        return "pre-delete" in await hub.works(cluster) and cluster in await hub.addons()
+
+    async def is_gone() -> bool:
+        return not await hub.addons()
+
+    stage.say("A second add-on has no controller of its own: it is a template, with a pre-delete Job.")
+    await hub.write_template("backup-1", SETTINGS, LAST_BACKUP)
+    await hub.define(defaultConfigs=[{**TEMPLATE, "name": "backup-1"}])
+    addon = await hub.client.create(
+        ManagedClusterAddOn(metadata=ObjectMeta(name=hub.name, namespace=cluster))
+    )
+    await stage.check("the manager deploys it, and holds the Job back", has_only_its_settings)
+
+    stage.say(f"It is removed from {cluster}.")
+    await hub.client.delete(addon)
+    await stage.check("the Job is sent, and the add-on waits for it", runs_its_hook)
+    await hub.report(cluster, work="pre-delete")
+    await stage.check("once the Job is complete, the add-on goes", is_gone)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
-from setpoint import Client, Context, Json, ObjectMeta, Operator, from_dict, untyped
+from setpoint import Client, Context, Json, ObjectMeta, Operator, find_condition, from_dict, untyped
 from setpoint.kinds.core_v1 import Namespace
 from setpoint.operators.ocm import api
 from setpoint.operators.ocm.api import (
@@ -16,18 +16,20 @@ from setpoint.operators.ocm.api import (
     Placement,
     PlacementDecision,
 )
-from setpoint.operators.ocm.common import find
+from setpoint.operators.ocm.templates.api import AddOnTemplate
 
 KINDS = (
     ClusterManagementAddOn,
     ManagedClusterAddOn,
     ManifestWork,
     AddOnDeploymentConfig,
+    AddOnTemplate,
     PlacementDecision,
     Placement,
     ManagedCluster,
 )
 DEPLOYMENT_CONFIG = {"group": "addon.open-cluster-management.io", "resource": "addondeploymentconfigs"}
+TEMPLATE = {"group": "addon.open-cluster-management.io", "resource": "addontemplates"}
 NAMESPACE = "hub"
 
 _WholeWork = untyped(ManifestWork.api_version, ManifestWork.kind)
@@ -66,6 +68,10 @@ class Hub:
         meta = {"name": name, "namespace": NAMESPACE}
         await self.client.apply(from_dict(AddOnDeploymentConfig, {"metadata": meta, "spec": spec}))
 
+    async def write_template(self, name: str, *manifests: Json, **spec: Json) -> None:
+        spec = {"addonName": self.name, "agentSpec": {"workload": {"manifests": manifests}}, **spec}
+        await self.client.apply(from_dict(AddOnTemplate, {"metadata": {"name": name}, "spec": spec}))
+
     async def roll_out(self, config: str | None, strategy: Mapping[str, Json] | None = None) -> None:
         """Installs the add-on on the placement `fleet`, with that deployment config."""
         configs = [{**DEPLOYMENT_CONFIG, "namespace": NAMESPACE, "name": config}] if config else []
@@ -97,7 +103,7 @@ class Hub:
 
     async def condition(self, cluster: str, type_: str) -> tuple[str, str | None] | None:
         """Its status and reason."""
-        found = find((await self.addon(cluster)).status.conditions, type_)
+        found = find_condition((await self.addon(cluster)).status.conditions, type_)
         return (found.status, found.reason) if found else None
 
     async def work(self, cluster: str) -> ManifestWork:
@@ -108,10 +114,15 @@ class Hub:
         works = await self.client.list(ManifestWork, labels={api.ADDON_NAME: self.name})
         return {each.metadata.namespace or "": agent_namespace(each) for each in works}
 
-    async def report(self, cluster: str, *, ready: int = 1) -> None:
-        """Reports on the cluster's work, as its work agent would."""
-        work = await self.client.get(_WholeWork, f"addon-{self.name}-deploy-0", namespace=cluster)
-        await self.client.set_status(work, _report(work.body, ready, datetime.now(UTC)))
+    async def works(self, cluster: str) -> dict[str, ManifestWork]:
+        """By the end of their names, such as `deploy-0`."""
+        works = await self.client.list(ManifestWork, namespace=cluster, labels={api.ADDON_NAME: self.name})
+        return {each.metadata.name.removeprefix(f"addon-{self.name}-"): each for each in works}
+
+    async def report(self, cluster: str, *, ready: int = 1, work: str = "deploy-0") -> None:
+        """Reports on one of the cluster's works, as its work agent would. A hook that is ready has ended."""
+        whole = await self.client.get(_WholeWork, f"addon-{self.name}-{work}", namespace=cluster)
+        await self.client.set_status(whole, _report(whole.body, ready, datetime.now(UTC)))
 
 
 def progressive(window: int | str, **settings: Json) -> dict[str, Json]:
@@ -143,15 +154,27 @@ def _report(work: Json, ready: int, now: datetime) -> Json:
         "observedGeneration": work["metadata"]["generation"],
         "lastTransitionTime": now.strftime("%Y-%m-%dT%H:%M:%SZ"),
     }
-    counts = {"Replicas": 1, "ReadyReplicas": ready}
-    values = [{"name": name, "fieldValue": {"type": "Integer", "integer": n}} for name, n in counts.items()]
     manifests = [
         {
             "resourceMeta": {"ordinal": ordinal, **each["resourceIdentifier"]},
             "conditions": [],
-            "statusFeedback": {"values": values},
+            "statusFeedback": {"values": _feedback(each["resourceIdentifier"]["resource"], ready)},
         }
         for ordinal, each in enumerate(work["spec"].get("manifestConfigs", ()))
     ]
     conditions = [{"type": type_, **condition} for type_ in ("Applied", "Available")]
     return {"conditions": conditions, "resourceStatus": {"manifests": manifests}}
+
+
+def _feedback(resource: str, ready: int) -> list[Json]:
+    reported: dict[str, dict[str, int | str]] = {
+        "deployments": {"Replicas": 1, "ReadyReplicas": ready},
+        "daemonsets": {"DesiredNumberScheduled": 1, "NumberReady": ready},
+        "jobs": {"JobComplete": str(bool(ready))},
+        "pods": {"PodPhase": "Succeeded" if ready else "Running"},
+    }
+    typed = {int: "Integer", str: "String"}
+    return [
+        {"name": name, "fieldValue": {"type": typed[type(value)], typed[type(value)].lower(): value}}
+        for name, value in reported.get(resource, {}).items()
+    ]

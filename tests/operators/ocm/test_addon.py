@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import pytest
 
-from setpoint import ObjectMeta, from_dict, replace, untyped
+from setpoint import ObjectMeta, replace, untyped
 from setpoint._demo.ocm_hub import agent_namespace
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.operators.ocm import helloworld
@@ -13,33 +13,21 @@ from setpoint.operators.ocm.addon._images import IMAGE_REGISTRIES
 from setpoint.operators.ocm.addon._values import DEFAULT_NAMESPACE
 from setpoint.operators.ocm.api import (
     ADDON_NAME,
-    AddOnSpec,
     ManagedCluster,
     ManagedClusterAddOn,
     ManifestWork,
 )
-from setpoint.operators.ocm.common import controller_reference
 from setpoint.operators.ocm.manager import controller as manager
 from setpoint.operators.ocm.manager.layers import LIFECYCLE
 from setpoint.testing import eventually, running
 from tests.operators.ocm import kit
+from tests.operators.ocm.kit import CONFIGURED, enable, failure
 
-CONFIGURED = [kit.condition("Configured")]
 SITE = {
     "agentInstallNamespace": "site",
     "customizedVariables": [{"name": "KubeConfigSecret", "value": "site-secret"}],
     "registries": [{"mirror": "mirror.example"}],
 }
-
-
-async def enable(hub, cluster="c1", *, own=(), **status):
-    await hub.join([cluster])
-    owners = (controller_reference(await hub.define()),)
-    meta = ObjectMeta(name=hub.name, namespace=cluster, owner_references=owners)
-    made = await hub.client.create(
-        ManagedClusterAddOn(metadata=meta, spec=from_dict(AddOnSpec, {"configs": own}))
-    )
-    await hub.client.set_status(made, kit.addon(**status).status)
 
 
 async def attach(hub, *references, conditions=CONFIGURED):
@@ -49,12 +37,6 @@ async def attach(hub, *references, conditions=CONFIGURED):
         addon.status, config_references=given.config_references, conditions=[*others, *given.conditions]
     )
     await hub.client.set_status(addon, status)
-
-
-async def failure(hub, cluster="c1"):
-    status, reason, message = kit.words((await hub.addon(cluster)).status, "ManifestApplied")
-    assert (status, reason) == ("False", "ManifestWorkApplyFailed")
-    return message
 
 
 def consumers(work):

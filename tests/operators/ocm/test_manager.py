@@ -20,7 +20,8 @@ from setpoint.operators.ocm.api import (
     PlacementDecision,
 )
 from setpoint.operators.ocm.common import controller_reference, status_of, with_hash
-from setpoint.operators.ocm.manager import controller
+from setpoint.operators.ocm.manager import installing
+from setpoint.operators.ocm.manager.annotations import RECORD
 from setpoint.operators.ocm.manager.controller import operator
 from setpoint.testing import eventually, running
 from tests.operators.ocm import kit
@@ -54,13 +55,13 @@ async def test_a_burst_from_50_clusters_is_few_passes_that_never_overlap(hub, cl
     await hub.join(clusters)
     await hub.place(clusters)
     await hub.roll_out("fleet")
-    inside, most, gate, install = Counter(), Counter(), asyncio.Event(), controller.install
+    inside, most, gate, install = Counter(), Counter(), asyncio.Event(), installing.install
 
-    async def held(ctx, cma, setbacks):
+    async def held(ctx, cma, *more):
         inside[cma.metadata.name] += 1
         most.update(inside - most)
         await gate.wait()
-        await install(ctx, cma, setbacks)
+        await install(ctx, cma, *more)
         inside[cma.metadata.name] -= 1
 
     async def give_own_config(cluster):
@@ -70,7 +71,7 @@ async def test_a_burst_from_50_clusters_is_few_passes_that_never_overlap(hub, cl
         reasons = {kit.words(each.status, "Progressing")[1] for each in (await hub.addons()).values()}
         return reasons == {"ConfigurationUnsupported"}
 
-    monkeypatch.setattr(controller, "install", held)
+    monkeypatch.setattr(installing, "install", held)
     gate.set()
     async with running(operator, client) as run:
         await run.settled()
@@ -104,7 +105,7 @@ async def test_addons_follow_the_decisions_and_a_missing_cluster_holds_up_no_oth
         await client.create(ManagedCluster(metadata=ObjectMeta(name="c1", annotations=annotations)))
         await run.settled()
         meta = (await hub.addon("c1")).metadata
-        assert list(meta.annotations.values()) == ["gold"]
+        assert [value for key, value in meta.annotations.items() if key != RECORD] == ["gold"]
         assert meta.owner_references == (controller_reference(await hub.management()),)
         await client.delete(Placement(metadata=ObjectMeta(name="fleet", namespace="hub")))
         await run.settled()

@@ -1,11 +1,14 @@
 import json
+import random
+from datetime import timedelta
 
 import pytest
 
 from setpoint import replace
-from setpoint.operators.ocm.api import CONFIG_SPEC_HASH
+from setpoint.operators.ocm.api import CONFIG_SPEC_HASH, HOSTING_CLUSTER, PRE_DELETE, MandatoryGroup
+from setpoint.operators.ocm.manager import plan as planning
 from setpoint.operators.ocm.manager.groups import Group
-from setpoint.operators.ocm.manager.plan import Selection, member_of, plan, taken
+from setpoint.operators.ocm.manager.plan import Planner, Selection, member_of, taken
 from setpoint.operators.ocm.manager.progressing import progressed, work_of
 from setpoint.operators.ocm.manager.settings import Settings, Size
 from tests.operators.ocm.kit import (
@@ -29,6 +32,10 @@ OLD, GIVEN, DONE = (
     reference("a", "h1"),
     reference("a", "h1", applied="h1"),
 )
+
+
+def plan(*arguments):
+    return Planner().plan(*arguments)
 
 
 def step(addons, *placements, settings=ONE_BY_ONE):
@@ -76,6 +83,8 @@ def test_an_addon_that_is_about_to_be_uninstalled_is_not_handed_the_defaults():
     assert plan(cma, [], [member_of(staying)], NOW).steps == []
     leaving = replace(staying, metadata=replace(staying.metadata, deletion_timestamp=NOW))
     assert [each.desired for each in plan(cma, [], [member_of(leaving)], NOW).steps] == [()]
+    running_hooks = replace(leaving, metadata=replace(leaving.metadata, finalizers=[PRE_DELETE]))
+    assert plan(cma, [], [member_of(running_hooks)], NOW).steps == []
 
 
 def test_the_last_placement_takes_a_cluster_only_once_it_has_an_addon():
@@ -103,7 +112,7 @@ def test_an_empty_placement_never_completes():
     )
 
 
-@pytest.mark.parametrize(("reason", "after"), [("Progressing", 50), ("Failed", 50), ("Completed", None)])
+@pytest.mark.parametrize(("reason", "after"), [("Progressing", 51), ("Failed", 51), ("Completed", None)])
 def test_the_deadline_runs_only_from_a_condition_that_matches_the_state(reason, after):
     member = addon(references=[GIVEN], conditions=[condition("Progressing", "True", reason, ago=10)])
     assert step([member], ("c1", [GIVEN]))[0].after == after
@@ -115,6 +124,53 @@ def test_the_first_unsettled_reference_decides_and_an_active_addon_gets_the_rest
     _, after = step(addons, ("c1 c2", [reference("m", "hm", MAPS), GIVEN]))
     assert named(after["c1"].status.config_references) == [("m", "hm"), ("a", "h1")]
     assert after["c2"] == addons[1]  # Progressing, so not even marked as waiting
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_planner_that_remembers_plans_as_a_new_one_does(seed):
+    rng, clusters = random.Random(seed), [f"c{n}" for n in range(8)]
+
+    def some_selection():
+        groups = [Group(n, frozenset(), frozenset(rng.sample(clusters, 3))) for n in range(2)]
+        kind = rng.choice(["All", "Progressive", "ProgressivePerGroup"])
+        mandatory = (MandatoryGroup(group_index=1),) * rng.randrange(2)
+        return Selection(Settings(kind, 20, rng.choice([0, 9]), Size(1), Size(2), mandatory), groups)
+
+    def some_member(cluster):
+        reason = rng.choice(["Progressing", "Failed", "Completed"])
+        conditions = [condition("Progressing", "True", reason, ago=(NOW - now).total_seconds())]
+        return member_of(addon(cluster, references=[rng.choice([OLD, GIVEN, DONE])], conditions=conditions))
+
+    entries = [{"namespace": "hub", "name": name, "configReferences": [GIVEN]} for name in "pq"]
+    cma, selections = (
+        management(status={"installProgressions": entries}),
+        [some_selection(), some_selection()],
+    )
+    planner, members, now = Planner(), {}, NOW
+    for _ in range(40):
+        now += timedelta(seconds=rng.choice([0, 1, 7, 7, -9]))
+        for cluster in rng.sample(clusters, 2):
+            members[cluster] = some_member(cluster) if rng.random() < 0.8 else None
+        if rng.random() < 0.05:
+            selections = [some_selection(), selections[1]]
+        given = (cma, selections, [members[each] for each in clusters if members.get(each)], now)
+        assert planner.plan(*given) == plan(*given)
+
+
+def test_a_step_works_out_only_the_members_that_changed(monkeypatch):
+    members = [member_of(addon(f"c{n:03}", references=[OLD])) for n in range(300)]
+    selections = [Selection(ONE_BY_ONE, [Group(0, frozenset(), frozenset(m.cluster for m in members))])]
+    entry = {"namespace": "hub", "name": "p", "configReferences": [GIVEN]}
+    cma, planner, asked, need = (
+        management(status={"installProgressions": [entry]}),
+        Planner(),
+        [],
+        planning._need,
+    )
+    planner.plan(cma, selections, members, NOW)
+    monkeypatch.setattr(planning, "_need", lambda *given: asked.append(given) or need(*given))
+    made = planner.plan(cma, selections, [member_of(addon("c000", references=[DONE])), *members[1:]], NOW)
+    assert len(asked) == 1 and [each.member.cluster for each in made.steps if each.desired] == ["c001"]
 
 
 APPLIED = [condition("ManifestApplied", "False")]
@@ -171,3 +227,11 @@ def test_unsupported_configs_come_first_and_then_the_wait_for_manifests():
     assert status.config_references[0].last_applied_config is not None
     status = progressed(addon(own=own, supportedConfigs=[ADC, MAPS]), [], NOW)
     assert words(status, "Progressing")[:2] == ("False", "WaitingForManifestApplied")
+
+
+@pytest.mark.parametrize(
+    ("host", "reason"), [("host", "WaitingForHostingManifestApplied"), ("", "Completed")]
+)
+def test_a_hosted_addon_waits_for_its_host_too(host, reason):
+    hosted = addon(annotations={HOSTING_CLUSTER: host}, conditions=APPLIED)
+    assert words(progressed(hosted, [work_of(work(conditions=READY))], NOW), "Progressing")[1] == reason

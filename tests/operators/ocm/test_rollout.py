@@ -11,7 +11,7 @@ import pytest
 
 from setpoint.operators.ocm.api import MandatoryGroup
 from setpoint.operators.ocm.manager.groups import Group
-from setpoint.operators.ocm.manager.rollout import Standing, State, choose
+from setpoint.operators.ocm.manager.rollout import Fleet, Standing, State
 from setpoint.operators.ocm.manager.settings import Settings, Size
 
 STATES = {".": State.TO_APPLY, "p": State.PROGRESSING, "f": State.FAILED, "s": State.SUCCEEDED}
@@ -26,6 +26,13 @@ def progressive(window=0, failures=0, mandatory=(), **more):
 
 def per_group(**settings):
     return progressive(**settings, type="ProgressivePerGroup")
+
+
+def choose(settings, groups, standings, now):
+    fleet = Fleet(settings, groups)
+    for name, standing in standings.items():
+        fleet.add(name, standing)
+    return fleet.choose(now)
 
 
 def choice_for(settings, fleet):
@@ -93,9 +100,22 @@ def test_who_has_their_turn(settings, fleet, expected):
 
 
 def test_the_timer_is_for_the_first_of_the_chosen_to_stop_being_active():
-    assert choice_for(progressive(2, min_success=30), "ps.").until == 999 + 30
-    assert choice_for(progressive(1, min_success=30), "ps.").until == 999 + 60
+    assert choice_for(progressive(2, min_success=30), "ps.").until == 1000 + 30
+    assert choice_for(progressive(1, min_success=30), "ps.").until == 1000 + 60
     assert choice_for(progressive(2), "S..").until == math.inf
+
+
+@pytest.mark.parametrize("state", [State.PROGRESSING, State.SUCCEEDED])
+def test_no_timer_fires_early_though_its_start_has_lost_its_fraction(state):
+    settings, began = progressive(1, min_success=60), 900.999
+    groups = [Group(0, frozenset(), frozenset({"c1"}))]
+    standings = {"c1": Standing(state, math.floor(began))}
+    assert choose(settings, groups, standings, began + 59.999).chosen == {"c1"}
+    assert choose(settings, groups, standings, began + 60.002).chosen == set()
+
+
+def test_without_a_min_success_time_a_success_frees_its_slot_at_once():
+    assert choose(progressive(1), [], {"c1": Standing(State.SUCCEEDED, 1000)}, 1000).chosen == set()
 
 
 def test_a_start_that_is_always_now_never_runs_out():

@@ -94,4 +94,4 @@ def test_decisions_form_groups_in_numeric_order():
 @pytest.mark.parametrize("index", [None, "", "one"])
 def test_a_decision_without_a_numeric_index_is_refused_by_name(index):
     with pytest.raises(Malformed, match="decision-group-index of PlacementDecision fleet-0"):
-        groups_of([Decision("fleet-0", index, "", frozenset())])
+        groups_of((Decision("fleet-0", index, "", frozenset()),))

@@ -4,7 +4,7 @@ import asyncio
 import json
 from itertools import pairwise
 
-from setpoint import ObjectMeta, Operator, from_dict, replace, with_condition
+from setpoint import ObjectMeta, Operator, find_condition, from_dict, replace, with_condition
 from setpoint._demo.ocm_hub import Hub, agent_namespace, progressive, work_agents
 from setpoint.kinds.core_v1 import Namespace
 from setpoint.operators.ocm import api, helloworld
@@ -17,7 +17,7 @@ from setpoint.operators.ocm.api import (
     Placement,
     PlacementDecision,
 )
-from setpoint.operators.ocm.common import controller_reference, find, hashes_by_name, status_of
+from setpoint.operators.ocm.common import controller_reference, hashes_by_name, status_of
 from setpoint.operators.ocm.manager.controller import operator as manager
 from setpoint.testing import simulate
 from tests.operators.ocm import kit
@@ -110,7 +110,8 @@ def test_together_they_roll_out_a_canary_first_and_one_cluster_at_a_time():
                 work = world.get(ManifestWork, f"addon-{NAME}-deploy-0", namespace=name)
                 assert agent_namespace(work) == config_of(addon)
                 assert (
-                    find(work.status.conditions, "Available").observed_generation == work.metadata.generation
+                    find_condition(work.status.conditions, "Available").observed_generation
+                    == work.metadata.generation
                 )
 
     def all_is_new_and_available(world):
@@ -193,7 +194,7 @@ def test_the_manager_waits_out_each_deadline_and_halts_past_max_failures():
         started = [name for name, each in addons(world).items() if config_of(each)]
         assert started in ([], ["c1"], ["c1", "c2"])
         if "c2" in started:
-            since = find(addons(world)["c1"].status.conditions, "Progressing").last_transition_time
+            since = find_condition(addons(world)["c1"].status.conditions, "Progressing").last_transition_time
             assert (world.now() - since).total_seconds() >= 600
 
     def two_have_timed_out(world):

@@ -10,8 +10,9 @@ from setpoint.operators.ocm.addon._images import IMAGE_REGISTRIES, image_for
 from setpoint.operators.ocm.addon._values import (
     DEFAULT_NAMESPACE,
     INSTALL_NAMESPACE,
+    VALUES,
+    Layers,
     install_namespace,
-    values_for,
 )
 from setpoint.operators.ocm.api import DeploymentConfigSpec
 from setpoint.operators.ocm.common import Malformed
@@ -28,8 +29,11 @@ def mirrors(*pairs):
     return [{"source": source, "mirror": mirror} for source, mirror in pairs]
 
 
-def values(defaults=(), images=(), **config):
-    return values_for(spec(**config), managed_cluster(), addon(), dict(defaults), dict(images))
+def values(defaults=(), images=(), *, annotation=None, layers=(), **config):
+    given = addon(annotations=None if annotation is None else {VALUES: annotation})
+    return Layers(dict(defaults), dict(images), **dict(layers)).values(
+        spec(**config), managed_cluster(), given
+    )
 
 
 def test_the_install_namespace_is_the_first_that_is_not_empty():
@@ -81,7 +85,75 @@ def test_later_sources_win():
         "Image": IMAGE,
         "ClusterName": "c1",
         "AddonInstallNamespace": DEFAULT_NAMESPACE,
+        "InstallMode": "Default",
+        "HubKubeConfigSecret": "demo-hub-kubeconfig",
+        "ManagedKubeConfigSecret": "demo-managed-kubeconfig",
     }
+
+
+def test_sources_are_merged_key_by_key_in_the_addons_order_and_under_the_built_ins():
+    def own(cluster, addon):
+        return {"map": {"b": cluster.metadata.name, "c": "own"}, "list": [1], "Level": "own"}
+
+    given = {
+        "annotation": '{"map": {"c": "annotated"}, "list": [2], "InstallMode": "x"}',
+        "customizedVariables": [{"name": "Level", "value": "variable"}],
+    }
+    made = values({"map": {"a": 1}}, layers={"sources": ["config", own, "annotation"]}, **given)
+    assert made["map"] == {"a": 1, "b": "c1", "c": "annotated"}
+    assert (made["list"], made["Level"], made["InstallMode"]) == ([2], "own", "Default")
+    made = values(layers={"sources": [own, "config"]}, **given)
+    assert (made["list"], made["Level"]) == ([1], "variable")
+    assert "list" not in values(**given)  # the annotation is opt-in
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"a": NaN}', '{"a": "\\ud800"}', "[" * 9999])
+def test_a_values_annotation_that_is_no_json_object_is_named(text):
+    with pytest.raises(Malformed, match="values of ManagedClusterAddOn c1/demo"):
+        values(annotation=text, layers={"sources": ["annotation"]})
+
+
+def test_a_chart_gets_its_own_names_and_no_others():
+    made = values(layers={"for_chart": True, "has_registration": False}, nodePlacement={})
+    assert made == {
+        "managedKubeConfigSecret": "demo-managed-kubeconfig",
+        "hostingClusterCapabilities": {"KubeVersion": {"Version": ""}},
+        "tolerations": None,
+        "global": {"nodeSelector": {}},
+        "clusterName": "c1",
+        "addonInstallNamespace": DEFAULT_NAMESPACE,
+        "installMode": "Default",
+    }
+
+
+@pytest.mark.parametrize(
+    ("container_id", "matches"),
+    [
+        ("*:*:*", True),
+        ("deployments:ag.*:main", True),
+        ("deployments:ag*:main", False),  # only a part that is exactly * stands for any text
+        ("deployments:age:main", False),
+        ("deployments:(:main", False),
+        ("deployments:(?=a)agent:main", False),  # Go has no look-ahead
+        ("deployments:(.*)*(.*)*(.*)*(.*)*(.*)*(.*)*(.*)*x:main", False),
+    ],
+)
+def test_a_container_takes_the_last_requirement_that_matches_whole(container_id, matches):
+    requirements = [
+        {"containerID": "deployments:*:*", "resources": {"requests": {"cpu": "5m"}}},
+        {"containerID": container_id, "resources": {"limits": {"cpu": 2}}},
+    ]
+    made = Values(values(resourceRequirements=requirements))
+    expected = {"limits": {"cpu": "2"}} if matches else {"requests": {"cpu": "5m"}}
+    assert made.resources("deployments:agent:main") == expected
+    assert made["global"]["resourceRequirements"] == made["ResourceRequirements"]
+    assert made["ResourceRequirements"][1]["resourcesRaw"] == {"limits": {"cpu": 2}}
+    assert Values({}).resources("deployments:agent:main") is None
+
+
+def test_a_container_id_has_three_parts():
+    with pytest.raises(Malformed, match="has 4 parts"):
+        values(resourceRequirements=[{"containerID": "pods:a:b:c"}])
 
 
 def test_charts_get_the_same_data_beside_their_own_globals():
@@ -133,6 +205,14 @@ async def not_plain(cluster, addon, values):
         ({"configs": ConfigMap}, "takes a list of kinds"),
         ({"configs": ["configmaps"]}, "takes a list of kinds"),
         ({"images": IMAGE}, "maps the name of a value"),
+        ({"images": {"Image": IMAGE}, "sources": ["config"]}, 'unless sources= lists "images"'),
+        ({"sources": "config"}, "takes a list"),
+        ({"sources": ["configs"]}, "or one of 'config', "),
+        ({"approvers": [not_plain]}, "each of approvers= needs a plain function"),
+        ({"approvers": ["default"], "registrations": None}, "no effect with registrations=None"),
+        ({"cluster_roles": True}, "no effect without permissions="),
+        ({"health": "pods"}, "a WorkProber or None"),
+        ({"manifest_configs": [{"feedbackRules": []}]}, "resourceIdentifier"),
     ],
 )
 def test_a_mistake_in_the_definition_is_named_at_once(arguments, cure):

@@ -6,17 +6,25 @@ value, so that `==` agrees.
 
 from collections.abc import Mapping
 
-from setpoint import Condition, Json, Model, Resource
+from setpoint import Condition, Json, Model, Resource, field
 
-ADDON_API = "addon.open-cluster-management.io/v1beta1"
+ADDON_GROUP = "addon.open-cluster-management.io"
+ADDON_API = f"{ADDON_GROUP}/v1beta1"
 PLACEMENT_API = "cluster.open-cluster-management.io/v1beta1"
 
 ADDON_NAME = "open-cluster-management.io/addon-name"
 ADDON_NAMESPACE = "open-cluster-management.io/addon-namespace"
+CLUSTER_NAME = "open-cluster-management.io/cluster-name"
+HOSTING_CLUSTER = f"{ADDON_GROUP}/hosting-cluster-name"
+INSTALL_NAMESPACE = f"{ADDON_GROUP}/v1alpha1-install-namespace"
 CONFIG_SPEC_HASH = "open-cluster-management.io/config-spec-hash"
 PLACEMENT = "cluster.open-cluster-management.io/placement"
 GROUP_INDEX = "cluster.open-cluster-management.io/decision-group-index"
 GROUP_NAME = "cluster.open-cluster-management.io/decision-group-name"
+
+PRE_DELETE = f"{ADDON_GROUP}/addon-pre-delete"  # marks a hook, and is the finalizer that waits for it
+HOSTING_PRE_DELETE = f"{ADDON_GROUP}/hosting-addon-pre-delete"
+HOSTING_CLEANUP = f"{ADDON_GROUP}/hosting-manifests-cleanup"
 
 
 # Configs, and references to them
@@ -127,14 +135,24 @@ class Subject(Model):
     groups: tuple[str, ...] = ()
 
 
-class KubeClient(Model):
-    subject: Subject | None = None
+class SignerSubject(Subject):
+    organization_units: tuple[str, ...] = ()
+
+
+class KubeClientConfig(Model):
+    subject: Subject = Subject()
     driver: str | None = None
+
+
+class CustomSignerConfig(Model):
+    signer_name: str
+    subject: SignerSubject = SignerSubject()
 
 
 class Registration(Model):
     type: str
-    kube_client: KubeClient | None = None
+    kube_client: KubeClientConfig | None = None
+    custom_signer: CustomSignerConfig | None = None
 
 
 class HealthCheck(Model):
@@ -186,12 +204,18 @@ class Registry(Model):
     mirror: str = ""
 
 
+class ResourceRequirement(Model):
+    container_id: str = field(name="containerID")
+    resources: Mapping[str, Json] = {}
+
+
 class DeploymentConfigSpec(Model):
     agent_install_namespace: str | None = None
     customized_variables: tuple[Variable, ...] = ()
     node_placement: NodePlacement | None = None
     proxy_config: ProxyConfig | None = None
     registries: tuple[Registry, ...] = ()
+    resource_requirements: tuple[ResourceRequirement, ...] = ()
 
 
 class AddOnDeploymentConfig(Resource, api_version=ADDON_API, external=True):
@@ -265,6 +289,7 @@ class Workload(Model):
 class WorkSpec(Model):
     workload: Workload = Workload()
     manifest_configs: tuple[Json, ...] = ()
+    delete_option: Json = None
 
 
 class ResourceMeta(Model):
@@ -278,6 +303,9 @@ class ResourceMeta(Model):
 class FieldValue(Model):
     type: str = "Integer"
     integer: int | None = None
+    string: str | None = None
+    boolean: bool | None = None
+    json_raw: str | None = None
 
 
 class FeedbackValue(Model):

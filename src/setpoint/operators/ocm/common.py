@@ -1,6 +1,7 @@
 """What the manager and the add-ons' own controllers must agree on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from setpoint import (
@@ -10,11 +11,26 @@ from setpoint import (
     ObjectMeta,
     OwnerReference,
     Resource,
+    find_condition,
     replace,
 )
-from setpoint.operators.ocm.api import ADDON_NAME, ADDON_NAMESPACE, Config, ConfigKind, Reference
+from setpoint.operators.ocm.api import (
+    ADDON_NAME,
+    ADDON_NAMESPACE,
+    Config,
+    ConfigKind,
+    KubeClientConfig,
+    ManagedClusterAddOn,
+    Reference,
+)
 
 R = TypeVar("R", bound=Reference)
+
+BACKOFF = (0.005, 30)
+"""For retries of what no watch reports, such as a right or a Secret that an administrator adds."""
+
+LONGEST_MESSAGE = 32768
+"""What the CRDs allow in a condition."""
 
 Kind = tuple[str, str]
 """Group and resource."""
@@ -25,6 +41,15 @@ Identity = tuple[str, str, str, str]
 
 class Malformed(ValueError):
     """Someone wrote a value that cannot be read. The message names it, and the cure."""
+
+
+@contextmanager
+def needs_extra(purpose: str) -> Iterator[None]:
+    """Goes around the import of a library that only some add-ons need."""
+    try:
+        yield
+    except ImportError as error:
+        raise RuntimeError(f"{purpose} needs {error.name}; install setpoint's `ocm` extra") from None
 
 
 def kind_of(config: ConfigKind) -> Kind:
@@ -58,12 +83,23 @@ def works_of(addon: str) -> LabelSelector:
     return LabelSelector(match_labels={ADDON_NAME: addon}, match_expressions=(not_hosted,))
 
 
-def find(conditions: Iterable[Condition], type_: str) -> Condition | None:
-    return next((each for each in conditions if each.type == type_), None)
+def hosted_works_of(addon: str, cluster: str) -> dict[str, str]:
+    """The labels of the works that serve one cluster's add-on from its hosting cluster."""
+    return {ADDON_NAME: addon, ADDON_NAMESPACE: cluster}
+
+
+def kube_clients(addon: ManagedClusterAddOn) -> list[KubeClientConfig]:
+    registrations = addon.status.registrations
+    return [each.kube_client or KubeClientConfig() for each in registrations if each.type == "kubeClient"]
+
+
+def names_of(addon: ManagedClusterAddOn) -> tuple[str]:
+    """Indexes the clusters' add-ons by their name."""
+    return (addon.metadata.name,)
 
 
 def status_of(conditions: Iterable[Condition], type_: str) -> str | None:
-    condition = find(conditions, type_)
+    condition = find_condition(conditions, type_)
     return condition.status if condition else None
 
 

@@ -1,9 +1,9 @@
 """Reads the configs that an add-on's references name."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from setpoint import Context, ObjectMeta, Pending, Resource, replace
+from setpoint import Context, ObjectMeta, Pending, Resource, replace, untyped
 from setpoint.operators.ocm.api import (
     AddOnDeploymentConfig,
     DeploymentConfigSpec,
@@ -16,12 +16,21 @@ R = TypeVar("R", bound=Resource)
 V = TypeVar("V")
 
 
+class Unconfigured(Pending):
+    """Which configs the add-on has is not known yet."""
+
+
 class Unresolved(Pending):
     """The config is known, but cannot be used yet."""
 
 
 def config_kind(model: type[Resource]) -> Kind:
     return model.api_version.rpartition("/")[0], model.plural
+
+
+def whole(model: type[Resource]) -> type[Any]:
+    """The same kind, with the fields that the model leaves out."""
+    return untyped(model.api_version, model.kind, namespaced=model.namespaced, plural=model.plural)
 
 
 def deployment_config(ctx: Context, addon: ManagedClusterAddOn, *, check: bool) -> DeploymentConfigSpec:
@@ -31,7 +40,7 @@ def deployment_config(ctx: Context, addon: ManagedClusterAddOn, *, check: bool) 
     that no caller can take the one for the other (addon-framework#381).
     """
     if check and status_of(addon.status.conditions, "Configured") != "True":
-        raise Pending("the add-on manager has not marked it Configured yet")
+        raise Unconfigured("the add-on manager has not marked it Configured yet")
     references = references_to(AddOnDeploymentConfig, addon)
     return resolve(ctx, AddOnDeploymentConfig, references[0]).spec if references else DeploymentConfigSpec()
 

@@ -16,11 +16,11 @@ class _Annotation(Model):
 
 def image_for(image: str, config: DeploymentConfigSpec, cluster: ManagedCluster) -> str:
     """The config's mirrors come first; the cluster's count only if those leave the image as it is."""
-    mirrored = _overridden(image, config.registries)
-    return mirrored if mirrored != image else _overridden(image, _registries_of(cluster))
+    mirrored = overridden(image, config.registries)
+    return mirrored if mirrored != image else overridden(image, registries_of(cluster))
 
 
-def _overridden(image: str, registries: Iterable[Registry]) -> str:
+def overridden(image: str, registries: Iterable[Registry]) -> str:
     candidates = [_mirrored(image, each) for each in registries]
     return next((each for each in reversed(candidates) if each != image), image)
 
@@ -33,7 +33,7 @@ def _mirrored(image: str, registry: Registry) -> str:
     return mirror + image.removeprefix(source) if image.startswith(source) else image
 
 
-def _registries_of(cluster: ManagedCluster) -> tuple[Registry, ...]:
+def registries_of(cluster: ManagedCluster) -> tuple[Registry, ...]:
     try:
         data = json.loads(cluster.metadata.annotations.get(IMAGE_REGISTRIES, "null"))
         return () if data is None else from_dict(_Annotation, data).registries

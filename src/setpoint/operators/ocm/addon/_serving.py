@@ -1,190 +1,177 @@
-"""One pass for one cluster's add-on: hashes, registration, the work, and health."""
+"""One pass for one cluster's add-on: hashes, registration, rendering, the works, and health."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Sequence
 
-from setpoint import (
-    AlreadyExists,
-    Condition,
-    Conflict,
-    Context,
-    Json,
-    NotFound,
-    Pending,
-    Resource,
-    replace,
-    untyped,
-)
-from setpoint.operators.ocm.addon import _configs as configs
-from setpoint.operators.ocm.addon import _works as works
-from setpoint.operators.ocm.addon._hashes import Version, hashed_addon, version_of
-from setpoint.operators.ocm.addon._health import with_health
-from setpoint.operators.ocm.addon._registration import is_adopted, registered, subject_for
-from setpoint.operators.ocm.addon._values import Values, install_namespace, values_for
+from setpoint import Condition, Conflict, Context, Json, Pending, replace
+from setpoint.operators.ocm.addon import _health as health
+from setpoint.operators.ocm.addon import _registration as registration
+from setpoint.operators.ocm.addon._configs import Unconfigured, Unresolved
+from setpoint.operators.ocm.addon._definition import Definition
+from setpoint.operators.ocm.addon._deploying import Delivery, Deploying, deploy_works
+from setpoint.operators.ocm.addon._draft import Draft
+from setpoint.operators.ocm.addon._hashes import hashed_addon, hashed_management
+from setpoint.operators.ocm.addon._manifests import checked, located, parts_of
+from setpoint.operators.ocm.addon._works import Side
 from setpoint.operators.ocm.api import (
+    HOSTING_PRE_DELETE,
     ClusterManagementAddOn,
     ConfigKind,
     HealthCheck,
     ManagedCluster,
     ManagedClusterAddOn,
-    ManifestWork,
-    Reference,
-    WorkSpec,
 )
-from setpoint.operators.ocm.common import Kind, Malformed, find, kind_of, works_of
+from setpoint.operators.ocm.common import Malformed
+from setpoint.operators.ocm.setbacks import Setbacks
 
-Render = Callable[[ManagedCluster, ManagedClusterAddOn, Values], Iterable[works.Manifest]]
-
-
-@dataclass(frozen=True)
-class Definition:
-    """What an add-on's author supplies."""
-
-    name: str
-    render: Render
-    kinds: Mapping[Kind, type[Resource]]
-    defaults: Mapping[str, Json]
-    images: Mapping[str, str]
-    config_check: bool
-    agent_name: str
-
-    def version(self, ctx: Context, reference: Reference) -> Version | None:
-        model = self.kinds[kind_of(reference)]
-        whole = untyped(model.api_version, model.kind, namespaced=model.namespaced, plural=model.plural)
-        return configs.read(ctx, whole, reference, version_of)
+_NOT_RENDERED = "failed to get manifest from agent interface"
+_VALIDITY = "HostingClusterValidity"
 
 
-class Serving:
-    """Each part adds to `status`. What has been added is written, however the pass ends."""
+async def hash_configs(ctx: Context, definition: Definition, cma: ClusterManagementAddOn) -> None:
+    hashed = hashed_management(cma.status, definition.kinds, lambda each: definition.version(ctx, each))
+    await ctx.set_status(cma, hashed)
 
-    def __init__(self, ctx: Context, definition: Definition, addon: ManagedClusterAddOn) -> None:
-        self.ctx, self.definition, self.addon, self.status = ctx, definition, addon, addon.status
-        self.name, self.cluster_name = addon.metadata.name, addon.metadata.namespace or ""
-        self.cluster = ctx.get(ManagedCluster, self.cluster_name, view=_steady)
-        self.rendered: WorkSpec | None = None
+
+async def serve(ctx: Context, definition: Definition, addon: ManagedClusterAddOn) -> None:
+    """A part that fails or waits does not hold back those that can do without it."""
+    draft, setbacks = Draft(ctx, addon), Setbacks()
+    with setbacks.noted(but=Conflict):
+        await _Serving(ctx, definition, draft, setbacks).run()
+    await draft.save()
+    setbacks.raise_any()
+
+
+def read_cluster(ctx: Context, name: str) -> ManagedCluster | None:
+    """The name may come from a label or an annotation, and so be none that a cluster can have."""
+    is_name = re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name)
+    return ctx.get(ManagedCluster, name, view=_steady) if is_name else None
+
+
+class _Serving:
+    def __init__(self, ctx: Context, definition: Definition, draft: Draft, setbacks: Setbacks) -> None:
+        self.ctx, self.definition, self.draft, self.setbacks = ctx, definition, draft, setbacks
+        self.name, self.cluster_name = draft.addon.metadata.name, draft.addon.metadata.namespace or ""
+        self.manifests: Sequence[Json] | None = None
 
     async def run(self) -> None:
-        try:
-            self.hash()
-            if self.cluster is None:
-                raise Pending(f"ManagedCluster {self.cluster_name} does not exist")
-            self.register()
-            await self.save()  # the managed cluster must know the agent before its manifests arrive
-            await self.deploy(self.cluster)
-        except (Exception, Pending):
-            await self.finish()
-            raise
-        await self.finish()
-
-    def hash(self) -> None:
-        ctx, definition = self.ctx, self.definition
-        if ctx.get(ClusterManagementAddOn, self.name, view=_exists):
-            self.status = hashed_addon(
-                self.addon, definition.kinds, lambda each: definition.version(ctx, each)
+        ctx, definition, draft = self.ctx, self.definition, self.draft
+        if ctx.exists(ClusterManagementAddOn, self.name):
+            draft.set_status(
+                hashed_addon(draft.addon, definition.kinds, lambda r: definition.version(ctx, r))
             )
-
-    def register(self) -> None:
-        definition = self.definition
-        if not is_adopted(self.addon):
-            if not self.is_registered():
-                raise Pending(f"ClusterManagementAddOn {self.name} does not own it yet")
+        if not definition.is_ready(ctx, draft.addon):
             return
-        supported = [ConfigKind(group=group, resource=resource) for group, resource in definition.kinds]
-        self.status = replace(self.status, supported_configs=supported)
-        addon = replace(self.addon, status=self.status)
-        try:
-            config = configs.deployment_config(self.ctx, addon, check=definition.config_check)
-        except configs.Unresolved:
-            if self.is_registered():
-                return  # deploying meets the same answer, and reports it
-            raise
-        subject = subject_for(self.cluster_name, self.name, definition.agent_name)
-        self.status = registered(self.status, install_namespace(config, addon), subject, self.ctx.now())
-
-    async def deploy(self, cluster: ManagedCluster) -> None:
-        if cluster.metadata.deletion_timestamp or self.addon.metadata.deletion_timestamp:
-            with suppress(Exception):
-                self.rendered = self.render(cluster)  # for health alone
+        cluster = read_cluster(ctx, self.cluster_name)
+        leaving = cluster is None or cluster.metadata.deletion_timestamp is not None
+        deploying = Deploying(ctx, draft, self.setbacks, cluster_is_leaving=leaving)
+        if cluster is None:
+            if definition.host and draft.is_deleting and not draft.holds(HOSTING_PRE_DELETE):
+                await deploying.leave_host()
+            raise Pending(f"ManagedCluster {self.cluster_name} does not exist")
+        with self.setbacks.noted(but=Conflict):
+            await self.register(cluster)
+        if draft.condition(registration.REGISTRATION) is None:
             return
-        try:
-            self.rendered = self.render(cluster)
-        except configs.Unresolved as unresolved:
-            self.fail(f"failed to get manifest from agent interface: {unresolved.why}")
-            raise
-        except Malformed as error:
-            self.fail(f"failed to get manifest from agent interface: {error}")
-            self.ctx.event("Malformed", str(error), warning=True)
-            raise Pending(str(error)) from None  # only an edit can mend it
-        except Exception as error:
-            self.fail(f"failed to get manifest from agent interface: {type(error).__name__}: {error}")
-            raise
-        try:
-            work = await self.write_work(self.rendered)
-        except Conflict:
-            raise  # a lost race is retried at once, and is no news
-        except Exception as error:
-            self.fail(f"failed to apply manifestWork: {error}")
-            raise
-        self.status = works.with_applied(self.status, work, self.ctx.now())
-
-    def render(self, cluster: ManagedCluster) -> WorkSpec:
-        definition, addon = self.definition, self.addon
-        config = configs.deployment_config(self.ctx, addon, check=definition.config_check)
-        values = Values(values_for(config, cluster, addon, definition.defaults, definition.images))
-        values._read = self.read_configs
-        return works.spec_for(definition.render(cluster, addon, values))
-
-    def read_configs(self, model: type[Any]) -> tuple[Any, ...]:
-        if configs.config_kind(model) not in self.definition.kinds:
-            raise TypeError(f"{self.name} does not support {model.kind}; add it to configs=[...]")
-        return tuple(
-            configs.resolve(self.ctx, model, each) for each in configs.references_to(model, self.addon)
-        )
-
-    async def write_work(self, spec: WorkSpec) -> ManifestWork:
-        ctx, namespace, stored = self.ctx, self.cluster_name, self.read_work()
-        if stored is None:
-            try:
-                stored = await ctx.create(works.work_for(self.addon, spec, None), owner=None)
-            except AlreadyExists:  # without our label, it is not in the cache
-                stored = await ctx.client.get(ManifestWork, works.work_name(self.name), namespace=namespace)
-        if (wanted := works.work_for(self.addon, spec, stored)) != stored:
-            try:
-                stored = await ctx.update(stored, wanted)
-            except NotFound as error:
-                raise Conflict(error.message) from None
-        for work in ctx.list(ManifestWork, namespace=namespace, labels=works_of(self.name)):
-            if works.is_leftover(work.metadata.name, self.name):
-                await ctx.delete(work)
-        return stored
-
-    def read_work(self) -> ManifestWork | None:
-        return self.ctx.get(ManifestWork, works.work_name(self.name), namespace=self.cluster_name)
-
-    async def finish(self) -> None:
-        if self.cluster is not None and self.is_registered():
-            work, now = self.read_work(), self.ctx.now()
-            self.status = with_health(self.status, self.name, self.cluster, work, self.rendered, now)
-        await self.save()
+        await self.save()  # the managed cluster must know the agent before its manifests arrive
+        host = definition.host(cluster, draft.addon) if definition.host else None
+        with self.setbacks.noted(but=Conflict):
+            await self.deploy(deploying, cluster, host)
+        self.probe(cluster, host)
 
     async def save(self) -> None:
-        if self.cluster is not None and self.is_registered():
-            self.status = replace(self.status, health_check=HealthCheck(mode="Customized"))
-        self.addon = await self.ctx.set_status(self.addon, self.status)
-        self.status = self.addon.status
+        if mode := health.mode_of(self.definition.prober):
+            self.draft.set(health_check=HealthCheck(mode=mode))
+        await self.draft.save()
 
-    def fail(self, message: str) -> None:
-        self.status = works.with_failure(self.status, message, self.ctx.now())
+    async def register(self, cluster: ManagedCluster) -> None:
+        ctx, definition, draft = self.ctx, self.definition, self.draft
+        if not registration.is_adopted(draft.addon):
+            if draft.condition(registration.REGISTRATION) is None:
+                raise Pending(f"ClusterManagementAddOn {self.name} does not own it yet")
+            return
+        if draft.is_collected:
+            return
+        draft.set(
+            supported_configs=[ConfigKind(group=group, resource=each) for group, each in definition.kinds]
+        )
+        before = registration.subjects_in(draft.addon.status.registrations)
+        try:
+            agent = definition.agent(ctx, cluster, draft.addon)
+            if agent is None:
+                draft.say(registration.NOT_NEEDED)
+                return
+            wanted = registration.registrations_for(draft.addon, agent.registrations)
+            subjects = registration.subjects_in(wanted)
+            permitted = await definition.permit(ctx, cluster, draft.addon, subjects)
+            draft.set(registrations=wanted, namespace=agent.namespace)
+            draft.say(registration.REGISTERED if permitted else registration.NO_SUBJECT)
+            if subjects != before:  # a binding that clusters share follows what is stored
+                await self.save()
+                await definition.permit(ctx, cluster, draft.addon, subjects)
+        except Conflict:
+            raise
+        except Malformed as error:
+            draft.say(registration.not_permitted(error))
+            raise self.waiting_for_edit(error) from None
+        except Exception as error:
+            draft.say(registration.not_permitted(error))
+            raise
 
-    def is_registered(self) -> bool:
-        return find(self.status.conditions, "RegistrationApplied") is not None
+    async def deploy(self, deploying: Deploying, cluster: ManagedCluster, host: str | None) -> None:
+        own, hosting = await self.render(cluster, hosted=host is not None)
+        if self.definition.host:
+            # First, since it may have to read that its hook is done before the other side says "not yet".
+            await deploying.to_host(self.usable(host), hosting)
+        await deploying.to_own_cluster(own)
 
+    async def render(self, cluster: ManagedCluster, *, hosted: bool) -> tuple[Delivery, Delivery]:
+        """For the add-on's own cluster, and for its host."""
+        definition, stage = self.definition, _NOT_RENDERED
+        setback: Pending | Exception
+        try:
+            rendering = await definition.render(self.ctx, cluster, self.draft.addon)
+            self.manifests = manifests = checked(rendering.manifests)
+            configs = health.manifest_configs(definition.prober, manifests, rendering.manifest_configs)
+            stage = "failed to build manifestwork"
+            own, hosting = located(manifests, hosted=hosted) if definition.host else (manifests, [])
+            return Delivery(parts_of(own), configs), Delivery(parts_of(hosting), configs)
+        except Unconfigured as pending:
+            setback, delivery = pending, Delivery(unconfigured=True)
+        except Unresolved as pending:
+            setback, delivery = pending, Delivery(failure=f"{stage}: {pending.why}")
+        except Pending as pending:
+            setback, delivery = pending, Delivery()
+        except Malformed as error:
+            setback, delivery = self.waiting_for_edit(error), Delivery(failure=f"{stage}: {error}")
+        except Exception as error:
+            setback, delivery = error, Delivery(failure=f"{stage}: {type(error).__name__}: {error}")
+        self.setbacks.note(setback)
+        return delivery, delivery
 
-def _exists(cma: ClusterManagementAddOn) -> bool:
-    """All the add-ons share it, and each step of a rollout rewrites it."""
-    return True
+    def usable(self, host: str | None) -> str | None:
+        """The host, if works can go there. Reports on it."""
+        if host is None:
+            self.draft.unsay(_VALIDITY)
+            self.draft.unsay("HostingManifestApplied")
+            return None
+        found = read_cluster(self.ctx, host)
+        reason, words = ("HostingClusterValid", "is a") if found else ("HostingClusterInvalid", "is not a")
+        message = f"hosting cluster {host} {words} managed cluster of the hub"
+        self.draft.say(Condition(type=_VALIDITY, status=str(bool(found)), reason=reason, message=message))
+        return host if found and not found.metadata.deletion_timestamp else None
+
+    def probe(self, cluster: ManagedCluster, host: str | None) -> None:
+        is_nowhere = host is not None and read_cluster(self.ctx, host) is None
+        works = [] if is_nowhere else deploy_works(self.ctx, Side(self.name, self.cluster_name, host))
+        prober, addon = self.definition.prober, self.draft.addon
+        if verdict := health.availability(prober, cluster, addon, works, self.manifests):
+            self.draft.say(verdict)
+
+    def waiting_for_edit(self, error: Malformed) -> Pending:
+        problem = "; ".join([str(error), *getattr(error, "__notes__", ())])
+        self.ctx.event("Malformed", problem, warning=True)
+        return Pending(problem)
 
 
 def _steady(cluster: ManagedCluster) -> ManagedCluster:

@@ -1,138 +1,173 @@
-"""The ManifestWork that carries an add-on's manifests, and the ManifestApplied condition."""
+"""The ManifestWorks that carry an add-on's manifests and hooks, and what their status says."""
 
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from setpoint import Condition, Json, ObjectMeta, Resource, replace, to_dict, with_condition
+from setpoint import Condition, Json, ObjectMeta, replace
 from setpoint.operators.ocm.addon._gojson import go_json
+from setpoint.operators.ocm.addon._health import feedback_on, probe
+from setpoint.operators.ocm.addon._manifests import Identifier, identifier_of
 from setpoint.operators.ocm.api import (
     ADDON_NAME,
     ADDON_NAMESPACE,
     CONFIG_SPEC_HASH,
-    AddOnStatus,
+    HOSTING_PRE_DELETE,
+    PRE_DELETE,
     ManagedClusterAddOn,
     ManifestWork,
     Workload,
     WorkSpec,
 )
-from setpoint.operators.ocm.common import controller_reference, hashes_by_name, owned_by, status_of
+from setpoint.operators.ocm.common import (
+    controller_reference,
+    hashes_by_name,
+    hosted_works_of,
+    owned_by,
+    status_of,
+)
 
-Manifest = Resource | Mapping[str, Json]
-
-_LONGEST_MESSAGE = 32768
-
-
-def work_name(addon: str) -> str:
-    return f"addon-{addon}-deploy-0"
-
-
-def is_leftover(work: str, addon: str) -> bool:
-    return work.startswith(f"addon-{addon}-deploy") and work != work_name(addon)
+HOOK_COMPLETED = "HookManifestCompleted"
 
 
-def deployments_in(spec: WorkSpec) -> list[Json]:
-    manifests = spec.workload.manifests
-    return [each for each in manifests if (each["apiVersion"], each["kind"]) == ("apps/v1", "Deployment")]
+class Side(NamedTuple):
+    """One of the two places that an add-on's works go to: its own cluster, or its host."""
 
+    addon: str
+    cluster: str
+    host: str | None = None
 
-def spec_for(manifests: Iterable[Manifest]) -> WorkSpec:
-    """Raises `TypeError` for what is not a list of whole objects."""
-    if isinstance(manifests, (Mapping, str, bytes)) or not isinstance(manifests, Iterable):
-        raise TypeError(
-            f"the add-on's function gave a {type(manifests).__name__}; return a list of manifests"
+    @property
+    def namespace(self) -> str:
+        return self.host or self.cluster
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return hosted_works_of(self.addon, self.cluster) if self.host else {ADDON_NAME: self.addon}
+
+    @property
+    def deploy_prefix(self) -> str:
+        return f"addon-{self.addon}-deploy{self._suffix}-"
+
+    @property
+    def hook_name(self) -> str:
+        return f"addon-{self.addon}-pre-delete{self._suffix}"
+
+    @property
+    def hook_finalizer(self) -> str:
+        return HOSTING_PRE_DELETE if self.host else PRE_DELETE
+
+    @property
+    def condition(self) -> str:
+        return "HostingManifestApplied" if self.host else "ManifestApplied"
+
+    @property
+    def _suffix(self) -> str:
+        return f"-hosting-{self.cluster}" if self.host else ""
+
+    def deploys(self, work: ManifestWork) -> bool:
+        return work.metadata.name.startswith(f"addon-{self.addon}-deploy")
+
+    def failed(self, message: str) -> Condition:
+        return Condition(
+            type=self.condition, status="False", reason="ManifestWorkApplyFailed", message=message
         )
-    spec = WorkSpec(workload=Workload(manifests=tuple(_checked(*each) for each in enumerate(manifests))))
-    return replace(spec, manifest_configs=[_probe(each["metadata"]) for each in deployments_in(spec)])
+
+    def nothing_to_apply(self) -> Condition:
+        return self._applied("no manifest need to apply")
+
+    def outcome(self, works: Iterable[ManifestWork]) -> Condition | None:
+        """None while no work has been reported on. One that failed wins."""
+        reported = {status_of(work.status.conditions, "Applied") for work in works} - {None}
+        if reported - {"True"}:
+            message = "failed to apply the manifests of addon"
+            return replace(self.failed(message), reason="AddonManifestAppliedFailed")
+        return self._applied("manifests of addon are applied successfully") if reported else None
+
+    def _applied(self, message: str) -> Condition:
+        return Condition(type=self.condition, status="True", reason="AddonManifestApplied", message=message)
 
 
-def work_for(addon: ManagedClusterAddOn, spec: WorkSpec, stored: ManifestWork | None) -> ManifestWork:
+def hook_spec(hooks: Sequence[Json]) -> WorkSpec:
+    probes = tuple(probe(identifier_of(each)) for each in hooks)
+    return WorkSpec(workload=Workload(manifests=tuple(hooks)), manifest_configs=probes)
+
+
+def is_complete(work: ManifestWork, hooks: Iterable[Json]) -> bool:
+    def has_ended(hook: Json) -> bool:
+        name, value = ("JobComplete", "True") if hook["kind"] == "Job" else ("PodPhase", "Succeeded")
+        return any(each.values.get(name) == value for each in feedback_on([identifier_of(hook)], [work]))
+
+    return status_of(work.status.conditions, "Available") == "True" and all(map(has_ended, hooks))
+
+
+def hook_condition(work: str, *, complete: bool) -> Condition:
+    return Condition(
+        type=HOOK_COMPLETED,
+        status=str(complete),
+        reason="HookManifestIsCompleted" if complete else "HookManifestIsNotCompleted",
+        message=f"hook manifestWork {work} is {'' if complete else 'not '}completed.",
+    )
+
+
+def empty_work(side: Side, name: str) -> ManifestWork:
+    return ManifestWork(metadata=ObjectMeta(name=name, namespace=side.namespace))
+
+
+def work_for(addon: ManagedClusterAddOn, side: Side, spec: WorkSpec, stored: ManifestWork) -> ManifestWork:
     """The work as it should be. It equals `stored` if that differs only by what the server fills in."""
-    name = addon.metadata.name
-    work = stored or ManifestWork(
-        metadata=ObjectMeta(name=work_name(name), namespace=addon.metadata.namespace)
-    )
-    # The server allows one controller, so any other that was put in our place becomes a plain owner.
-    plain = [
-        replace(each, controller=None) if each.controller else each for each in work.metadata.owner_references
-    ]
-    meta = owned_by(replace(work.metadata, owner_references=plain), controller_reference(addon))
-    labels = {**_without(meta.labels, ADDON_NAMESPACE), ADDON_NAME: name}
+    meta = stored.metadata
+    if not side.host:  # Kubernetes allows no owner in another namespace
+        # The server allows one controller, so any other that was put in our place becomes a plain owner.
+        plain = [
+            replace(each, controller=None) if each.controller else each for each in meta.owner_references
+        ]
+        meta = owned_by(replace(meta, owner_references=plain), controller_reference(addon))
     annotations = _without(meta.annotations, CONFIG_SPEC_HASH)
-    if hashes := hashes_by_name(addon.status.config_references):
+    if side.deploys(stored) and (hashes := hashes_by_name(addon.status.config_references)):
         annotations[CONFIG_SPEC_HASH] = go_json(hashes)
+    labels = {**_without(meta.labels, ADDON_NAMESPACE), **side.labels}
     return replace(
-        work,
+        stored,
         metadata=replace(meta, labels=labels, annotations=annotations),
-        spec=work.spec if _agree(work.spec, spec) else spec,
+        spec=stored.spec if _agree(stored.spec, spec) else spec,
     )
-
-
-def with_applied(status: AddOnStatus, work: ManifestWork, now: datetime) -> AddOnStatus:
-    """After the work has been written."""
-    applied = status_of(work.status.conditions, "Applied")
-    if applied == "True":
-        return _with(
-            status, "True", "AddonManifestApplied", "manifests of addon are applied successfully", now
-        )
-    if applied is not None:
-        return _with(
-            status, "False", "AddonManifestAppliedFailed", "failed to apply the manifests of addon", now
-        )
-    kept = [each for each in status.conditions if (each.type, each.status) != ("ManifestApplied", "False")]
-    return replace(status, conditions=kept)
-
-
-def with_failure(status: AddOnStatus, message: str, now: datetime) -> AddOnStatus:
-    return _with(status, "False", "ManifestWorkApplyFailed", message[:_LONGEST_MESSAGE], now)
-
-
-def _with(status: AddOnStatus, value: str, reason: str, message: str, now: datetime) -> AddOnStatus:
-    condition = Condition(type="ManifestApplied", status=value, reason=reason, message=message)
-    return replace(status, conditions=with_condition(status.conditions, condition, now))
-
-
-def _checked(place: int, manifest: Manifest) -> Json:
-    if isinstance(manifest, Resource):
-        data = to_dict(manifest)
-    elif isinstance(manifest, Mapping):
-        # As it will come back from the server: models inside it as JSON, and a YAML date as text.
-        data = to_dict(Workload(manifests=(manifest,)))["manifests"][0]
-    else:
-        raise TypeError(f"manifest {place} is a {type(manifest).__name__}; give a Resource or a dict")
-    meta = data.get("metadata")
-    if not (data.get("apiVersion") and data.get("kind") and isinstance(meta, dict) and meta.get("name")):
-        raise TypeError(f"manifest {place} is not a whole object; give it apiVersion, kind and metadata.name")
-    return data
-
-
-def _probe(meta: Json) -> Json:
-    namespace = {"namespace": meta["namespace"]} if meta.get("namespace") else {}
-    return {
-        "resourceIdentifier": {"group": "apps", "resource": "deployments", **namespace, "name": meta["name"]},
-        "feedbackRules": [{"type": "WellKnownStatus"}],
-    }
 
 
 def _agree(stored: WorkSpec, wanted: WorkSpec) -> bool:
     """Whether they differ only in what the server fills in or tidies away."""
-    probes = [
-        [{"feedbackScrapeType": "Poll", **each} for each in s.manifest_configs] for s in (stored, wanted)
-    ]
-    if probes[0] != probes[1]:
+    if _pruned(stored.delete_option) != _pruned(wanted.delete_option):
+        return False
+    if list(map(_defaulted, stored.manifest_configs)) != list(map(_defaulted, wanted.manifest_configs)):
         return False
     held, rendered = stored.workload.manifests, wanted.workload.manifests
     return held == rendered or list(map(_tidied, held)) == list(map(_tidied, rendered))
 
 
+def _defaulted(config: Json) -> Json:
+    """A `manifestConfigs` entry with the defaults of the CRD."""
+    config = {"feedbackScrapeType": "Poll", **_pruned(config)}
+    config["resourceIdentifier"] = Identifier.of(config.get("resourceIdentifier", {}))
+    if "updateStrategy" in config:
+        strategy = config["updateStrategy"] = {"type": "Update", **config["updateStrategy"]}
+        applying = strategy["serverSideApply"] = {
+            "fieldManager": "work-agent",
+            **strategy.get("serverSideApply", {}),
+        }
+        ignored = applying.get("ignoreFields", ())
+        applying["ignoreFields"] = [{"condition": "OnSpokePresent", **each} for each in ignored]
+    return config
+
+
+def _pruned(value: Json, empties: tuple[Json, ...] = (None, "", False, ())) -> Json:
+    """Without the fields that have one of these values. Go takes the default ones for absent."""
+    if isinstance(value, Mapping):
+        return {key: _pruned(each, empties) for key, each in value.items() if each not in empties}
+    return [_pruned(each, empties) for each in value] if isinstance(value, tuple) else value
+
+
 def _tidied(manifest: Json) -> Json:
     meta = {key: value for key, value in (manifest.get("metadata") or {}).items() if value}
-    return _without_nulls({**manifest, "metadata": meta})
-
-
-def _without_nulls(value: Json) -> Json:
-    if isinstance(value, Mapping):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return [_without_nulls(each) for each in value] if isinstance(value, tuple) else value
+    return _pruned({**manifest, "metadata": meta}, (None,))
 
 
 def _without(mapping: Mapping[str, str], unwanted: str) -> dict[str, str]:

@@ -1,195 +1,158 @@
-"""The add-on manager's controllers: `setpoint run addon-manager`."""
+"""The add-on manager's controllers: `setpoint run addon-manager`.
 
-from contextlib import suppress
+They need no right that the cluster-manager operator does not grant. It grants no `patch` on
+ManagedClusterAddOns, roles, bindings and ServiceAccounts, and nothing on Secrets.
+"""
 
-from setpoint import (
-    AlreadyExists,
-    Context,
-    LabelSelector,
-    LabelSelectorRequirement,
-    NotFound,
-    ObjectMeta,
-    Operator,
-    OwnerReference,
-    Pending,
-    Requeue,
-    Scope,
-    replace,
-)
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+from setpoint import Context, LabelSelector, LabelSelectorRequirement, Operator, Requeue, Scope, replace
+from setpoint.kinds.certificates_v1 import CertificateSigningRequest
+from setpoint.kinds.core_v1 import Secret
+from setpoint.kinds.rbac_v1 import PolicyRule, RoleBinding
+from setpoint.operators.ocm.addon import _requests as requests
+from setpoint.operators.ocm.addon import _serving as serving
 from setpoint.operators.ocm.api import (
     ADDON_NAME,
     CONFIG_SPEC_HASH,
-    PLACEMENT,
+    AddOnDeploymentConfig,
     ClusterManagementAddOn,
     ManagedCluster,
     ManagedClusterAddOn,
     ManifestWork,
     Placement,
     PlacementDecision,
-    PlacementStrategy,
 )
-from setpoint.operators.ocm.common import Malformed, controller_reference, owned_by, works_of
-from setpoint.operators.ocm.manager.groups import Decision, clusters_in, decision_of, groups_of
-from setpoint.operators.ocm.manager.layers import by_placements, is_self_managed, placements_of, progression
-from setpoint.operators.ocm.manager.plan import Member, Selection, Step, member_of, plan, taken
-from setpoint.operators.ocm.manager.progressing import inputs_of, progressed, work_of
-from setpoint.operators.ocm.manager.setbacks import Setbacks
-from setpoint.operators.ocm.manager.settings import settings_of
-
-operator = Operator("addon-manager")
-
-ADDON_WORKS = Scope(
-    ManifestWork,
-    labels=LabelSelector(match_expressions=(LabelSelectorRequirement(key=ADDON_NAME, operator="Exists"),)),
+from setpoint.operators.ocm.common import BACKOFF, hosted_works_of, owned_by, works_of
+from setpoint.operators.ocm.keeping import WITHOUT_PATCH
+from setpoint.operators.ocm.manager import annotations, installing, tokens
+from setpoint.operators.ocm.manager.installing import Memory, as_owner, is_managed, report
+from setpoint.operators.ocm.manager.progressing import host_of, inputs_of, progressed, work_of
+from setpoint.operators.ocm.templates import bindings
+from setpoint.operators.ocm.templates.api import AddOnTemplate
+from setpoint.operators.ocm.templates.definition import (
+    Templates,
+    concerns_templates,
+    is_served,
+    is_template_addon,
 )
 
+OF_AN_ADDON = LabelSelector(match_expressions=(LabelSelectorRequirement(key=ADDON_NAME, operator="Exists"),))
 
-# One controller, so that an add-on is never installed and rolled out at the same time. The back-off is
-# short because it stands in for the rollout's timers while some cluster's write keeps failing.
-@operator.controller(
-    ClusterManagementAddOn,
-    reads=[ManagedCluster, Placement, PlacementDecision],
-    writes=[ManagedClusterAddOn],
-    backoff=(0.005, 5),
+ADDONS = Scope(ManagedClusterAddOn, verbs=WITHOUT_PATCH, subresources=["finalizers"])
+WORKS = Scope(ManifestWork, labels=OF_AN_ADDON)
+CONFIGS = (Scope(AddOnTemplate, optional=True), Scope(AddOnDeploymentConfig, optional=True))
+HUB_BINDINGS = Scope(RoleBinding, labels=bindings.MARK, verbs=WITHOUT_PATCH)
+TOKEN_PARTS = [Scope(kind, labels=tokens.MARK, verbs=WITHOUT_PATCH) for kind in tokens.KINDS]
+AUTHORITIES = Scope(
+    Secret, cache=False, verbs=()
+)  # a template's author grants `get` on the one that it names
+RULES = (
+    PolicyRule(api_groups=("certificates.k8s.io",), resources=("signers",), verbs=("approve", "sign")),
+    PolicyRule(api_groups=("",), resources=("serviceaccounts/token",), verbs=("create", "subscribe")),
 )
-async def manage(ctx: Context, cma: ClusterManagementAddOn) -> Requeue | None:
-    setbacks = Setbacks()
-    with setbacks.noted():
-        await ctx.set_status(cma, progression(cma))
-    for part in (install, configure):
-        latest = ctx.get(ClusterManagementAddOn, cma.metadata.name, track=False)  # a part may take a while
-        if latest is not None and is_managed(latest):
-            with setbacks.noted():
-                await part(ctx, latest, setbacks)
-    return setbacks.outcome()
+
+# Go's manager holds `manager-lock`. Earlier releases of this one held the Lease named after the operator.
+LEASES = {"lease_name": "manager-lock", "former_lease_name": "addon-manager"}
 
 
-@operator.controller(
-    ManagedClusterAddOn, reads=[ClusterManagementAddOn], wake_on=lambda addon: addon.metadata.owner_references
-)
-async def adopt(ctx: Context, addon: ManagedClusterAddOn) -> None:
-    if owner := ctx.get(ClusterManagementAddOn, addon.metadata.name, view=as_owner):
-        await ctx.update(addon, replace(addon, metadata=owned_by(addon.metadata, owner)))
+def addon_manager(defaults: Mapping[str, Any] = {}) -> Operator:
+    """`defaults` are those of `Operator`."""
+    manager = Operator("addon-manager", rules=RULES, defaults={**LEASES, **defaults})
+    _add_rollouts(manager)
+    _add_templates(manager)
+    _add_tokens(manager)
+    return manager
 
 
-@operator.controller(ManagedClusterAddOn, reads=[ClusterManagementAddOn, ADDON_WORKS], wake_on=inputs_of)
-async def progress(ctx: Context, addon: ManagedClusterAddOn) -> None:
-    meta = addon.metadata
-    if not ctx.get(ClusterManagementAddOn, meta.name, view=is_managed):
-        return
-    works = ctx.list(ManifestWork, namespace=meta.namespace, labels=works_of(meta.name), view=work_of)
-    for work in works:
-        if work.hashes is None:
-            problem = f"the annotation {CONFIG_SPEC_HASH} of ManifestWork {meta.namespace}/{work.name}"
-            report(ctx, f"{problem} is not a JSON object of hashes; correct or remove it")
-    status = progressed(addon, works, ctx.now())
-    if status != addon.status:
-        await ctx.set_status(addon, status)
+def _add_rollouts(manager: Operator) -> None:
+    @manager.lifespan
+    async def memory() -> AsyncIterator[Memory]:
+        yield Memory()
+
+    # One controller, so that an add-on is never installed and rolled out at the same time. The back-off is
+    # short because it stands in for the rollout's timers while some cluster's write keeps failing.
+    @manager.controller(
+        ClusterManagementAddOn,
+        reads=[ManagedCluster, Placement, PlacementDecision],
+        writes=[ADDONS],
+        backoff=(0.005, 5),
+    )
+    async def manage(ctx: Context, cma: ClusterManagementAddOn) -> Requeue | None:
+        return await installing.manage(ctx, cma, ctx.use(memory))
+
+    @manager.controller(
+        ADDONS, reads=[ClusterManagementAddOn], wake_on=lambda addon: addon.metadata.owner_references
+    )
+    async def adopt(ctx: Context, addon: ManagedClusterAddOn) -> None:
+        if owner := ctx.get(ClusterManagementAddOn, addon.metadata.name, view=as_owner):
+            await ctx.update(addon, replace(addon, metadata=owned_by(addon.metadata, owner)))
+
+    @manager.controller(ADDONS, reads=[ClusterManagementAddOn, WORKS], wake_on=inputs_of)
+    async def progress(ctx: Context, addon: ManagedClusterAddOn) -> None:
+        name, cluster = addon.metadata.name, addon.metadata.namespace or ""
+        if not ctx.get(ClusterManagementAddOn, name, view=is_managed):
+            return
+        works = list(ctx.list(ManifestWork, namespace=cluster, labels=works_of(name), view=work_of))
+        if host := host_of(addon):
+            hosted = ctx.list(ManifestWork, labels=hosted_works_of(name, cluster), view=work_of)
+            works += [work for work in hosted if work.namespace == host]
+        for work in works:
+            if work.hashes is None:
+                problem = f"the annotation {CONFIG_SPEC_HASH} of ManifestWork {work.namespace}/{work.name}"
+                report(ctx, f"{problem} is not a JSON object of hashes; correct or remove it")
+        status = progressed(addon, works, ctx.now())
+        if status != addon.status:
+            await ctx.set_status(addon, status)
+
+    @manager.controller(
+        ADDONS, reads=[ClusterManagementAddOn, ManagedCluster], wake_on=lambda addon: addon.metadata.uid
+    )
+    async def annotate(ctx: Context, addon: ManagedClusterAddOn) -> None:
+        await annotations.follow_cluster(ctx, addon, ctx.use(memory).annotations)
 
 
-async def install(ctx: Context, cma: ClusterManagementAddOn, setbacks: Setbacks) -> None:
-    if not by_placements(cma):
-        return
-    name = cma.metadata.name
-    listed = [each for each in placements_of(cma) if read_group_size(ctx, each) is not None]
-    wanted = clusters_in(decision for each in listed for decision in read_decisions(ctx, each))
-    present = {member.cluster for member in read_members(ctx, name)}
+def _add_templates(manager: Operator) -> None:
+    templates = Templates()
 
-    async def add(cluster: str) -> None:
-        annotations = ctx.get(ManagedCluster, cluster, view=addon_annotations)
-        if annotations is None:
-            raise Pending(f"ManagedCluster {cluster} does not exist")
-        meta = ObjectMeta(name=name, namespace=cluster, annotations=annotations)
-        try:
-            await ctx.create(ManagedClusterAddOn(metadata=meta), owner=cma)
-        except AlreadyExists:
-            setbacks.look_again(after=0)
+    @manager.controller(ClusterManagementAddOn, reads=CONFIGS, name="hash")
+    async def hash_configs(ctx: Context, cma: ClusterManagementAddOn) -> None:
+        if is_template_addon(cma):
+            await serving.hash_configs(ctx, templates, cma)
 
-    async def remove(cluster: str) -> None:
-        if addon := ctx.get(ManagedClusterAddOn, name, namespace=cluster, track=False):
-            await ctx.delete(addon)
+    @manager.controller(
+        ADDONS,
+        reads=[ClusterManagementAddOn, ManagedCluster, *CONFIGS],
+        writes=[WORKS, HUB_BINDINGS],
+        wake_on=concerns_templates,
+        backoff=BACKOFF,
+    )
+    async def serve(ctx: Context, addon: ManagedClusterAddOn) -> None:
+        if is_served(ctx, addon):
+            await serving.serve(ctx, templates, addon)
 
-    await setbacks.each(sorted(present - wanted), remove)
-    if as_owner(cma):
-        await setbacks.each(sorted(wanted - present), add)
+    @manager.controller(HUB_BINDINGS, reads=[ManagedClusterAddOn, *CONFIGS], backoff=BACKOFF)
+    async def share(ctx: Context, binding: RoleBinding) -> None:
+        await bindings.share(ctx, binding)
 
-
-async def configure(ctx: Context, cma: ClusterManagementAddOn, setbacks: Setbacks) -> None:
-    name = cma.metadata.name
-    if cma.status != progression(cma):
-        # Add-ons take Configured to mean that their references are complete (addon-framework#381).
-        raise Pending("its status does not list the configs of its spec yet")
-    selections = [read_selection(ctx, name, each) for each in placements_of(cma)]
-    steps, status, after = plan(cma, selections, read_members(ctx, name), ctx.now())
-
-    async def take(step: Step) -> None:
-        addon = ctx.get(ManagedClusterAddOn, name, namespace=step.member.cluster, track=False)
-        # One that has changed since the plan was made has already asked for another pass.
-        if addon is not None and member_of(addon) == step.member:
-            with suppress(NotFound):
-                await ctx.set_status(addon, taken(step, addon.status, ctx.now()))
-
-    await setbacks.each(steps, take)
-    if any(step.desired is not None for step in steps):
-        setbacks.look_again(after=0)  # an add-on with nothing to apply is done at once, and frees its slot
-    if after is not None:
-        setbacks.look_again(after=after)
-    await ctx.set_status(cma, status)
+    @manager.controller(
+        requests.scope(OF_AN_ADDON),
+        reads=[ClusterManagementAddOn, ManagedClusterAddOn, ManagedCluster, AUTHORITIES, *CONFIGS],
+        backoff=BACKOFF,
+    )
+    async def certify(ctx: Context, csr: CertificateSigningRequest) -> None:
+        await requests.answer(ctx, templates, csr)
 
 
-def read_selection(ctx: Context, addon: str, placement: PlacementStrategy) -> Selection:
-    path = f"{placement.namespace}/{placement.name}"
-    group_size = read_group_size(ctx, placement)
-    if group_size is None:
-        raise Pending(f"Placement {path} does not exist")
-    try:
-        settings = settings_of(placement.rollout_strategy, group_size)
-        return Selection(settings, groups_of(read_decisions(ctx, placement)))
-    except Malformed as error:
-        problem = f"ClusterManagementAddOn {addon} cannot roll out to placement {path}: {error}"
-        report(ctx, problem)
-        raise Pending(problem) from None  # only an edit can mend it
+def _add_tokens(manager: Operator) -> None:
+    provide = manager.controller(
+        ADDONS, writes=TOKEN_PARTS, wake_on=tokens.inputs_of, backoff=BACKOFF, name="token"
+    )
+    provide(tokens.provide)
+    for kind, scope in zip(tokens.KINDS, TOKEN_PARTS, strict=True):
+        remove = manager.controller(scope, reads=[ManagedClusterAddOn], name=f"token_{kind.plural}")
+        remove(tokens.remove_if_unused)
 
 
-def read_group_size(ctx: Context, placement: PlacementStrategy) -> int | str | None:
-    """None if the Placement does not exist."""
-    return ctx.get(Placement, placement.name, namespace=placement.namespace, view=clusters_per_group)
-
-
-def read_decisions(ctx: Context, placement: PlacementStrategy) -> tuple[Decision, ...]:
-    labels = {PLACEMENT: placement.name}
-    return ctx.list(PlacementDecision, namespace=placement.namespace, labels=labels, view=decision_of)
-
-
-def read_members(ctx: Context, addon: str) -> tuple[Member, ...]:
-    return ctx.list(ManagedClusterAddOn, index=(names_of, addon), view=member_of)
-
-
-def report(ctx: Context, problem: str) -> None:
-    ctx.log.warning("%s", problem)
-    ctx.event("Malformed", problem, warning=True)
-
-
-# Views. Each step of a rollout rewrites the ClusterManagementAddOn, and its add-ons must sleep through that.
-
-
-def is_managed(cma: ClusterManagementAddOn) -> bool:
-    return not is_self_managed(cma)
-
-
-def as_owner(cma: ClusterManagementAddOn) -> OwnerReference | None:
-    """None while it is being deleted: giving it add-ons then would fight the garbage collector."""
-    return controller_reference(cma) if is_managed(cma) and not cma.metadata.deletion_timestamp else None
-
-
-def addon_annotations(cluster: ManagedCluster) -> dict[str, str]:
-    annotations = cluster.metadata.annotations.items()
-    return {key: value for key, value in annotations if key.startswith("addon.open-cluster-management.io")}
-
-
-def clusters_per_group(placement: Placement) -> int | str:
-    return placement.spec.decision_strategy.group_strategy.clusters_per_decision_group or 0
-
-
-def names_of(addon: ManagedClusterAddOn) -> tuple[str]:
-    return (addon.metadata.name,)
+operator = addon_manager()

@@ -1,6 +1,7 @@
 """The clusters that a Placement selects, and their decision groups."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from setpoint.operators.ocm.api import GROUP_INDEX, GROUP_NAME, MandatoryGroup, PlacementDecision
@@ -38,7 +39,8 @@ def clusters_in(parts: Iterable[Decision | Group]) -> frozenset[str]:
     return frozenset[str]().union(*(each.clusters for each in parts))
 
 
-def groups_of(decisions: Iterable[Decision]) -> list[Group]:
+@lru_cache(maxsize=256)  # each step of a rollout asks again
+def groups_of(decisions: tuple[Decision, ...]) -> tuple[Group, ...]:
     """In index order. A large group is spread over several decisions."""
     by_index: dict[int, list[Decision]] = {}
     for decision in decisions:
@@ -49,7 +51,7 @@ def groups_of(decisions: Iterable[Decision]) -> list[Group]:
                 f"{'missing' if index is None else repr(index)}; set it to a number, from 0"
             )
         by_index.setdefault(int(index), []).append(decision)
-    return [
+    return tuple(
         Group(number, frozenset(each.group_name for each in parts), clusters_in(parts))
         for number, parts in sorted(by_index.items())
-    ]
+    )

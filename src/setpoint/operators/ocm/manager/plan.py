@@ -1,13 +1,17 @@
 """One step of an add-on's rollout: what to write to each cluster's add-on, and to the placements' entries."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import compress
+from operator import is_not
 from typing import NamedTuple
 
-from setpoint import Condition, replace, with_condition
+from setpoint import Condition, find_condition, replace, with_condition
 from setpoint.operators.ocm.api import (
+    HOSTING_PRE_DELETE,
+    PRE_DELETE,
     AddOnReference,
     AddOnStatus,
     ClusterManagementAddOn,
@@ -17,10 +21,10 @@ from setpoint.operators.ocm.api import (
     ManagementStatus,
     Reference,
 )
-from setpoint.operators.ocm.common import find, identity_of
+from setpoint.operators.ocm.common import identity_of
 from setpoint.operators.ocm.manager.groups import Group, clusters_in
 from setpoint.operators.ocm.manager.layers import by_placements, desired_references, handed_over, layer
-from setpoint.operators.ocm.manager.rollout import Choice, Standing, State, choose
+from setpoint.operators.ocm.manager.rollout import Choice, Fleet, Standing, State
 from setpoint.operators.ocm.manager.settings import Settings
 
 CONFIGURED = {
@@ -48,7 +52,7 @@ class Member(NamedTuple):
     reason: str | None  # of the Progressing condition
     since: float | None
     configured: bool | None  # None unless the condition is one of ours, word for word
-    deleting: bool
+    uninstalled: bool  # it is being deleted, and has no hooks left that need its configs
 
 
 class Selection(NamedTuple):
@@ -80,53 +84,137 @@ class _Need(NamedTuple):
 
 
 def member_of(addon: ManagedClusterAddOn) -> Member:
-    status = addon.status
-    progress, held = find(status.conditions, "Progressing"), find(status.conditions, "Configured")
+    meta, status = addon.metadata, addon.status
+    progress, held = (
+        find_condition(status.conditions, "Progressing"),
+        find_condition(status.conditions, "Configured"),
+    )
     words = held and replace(held, last_transition_time=None, observed_generation=None)
     since = progress.last_transition_time if progress else None
     return Member(
-        addon.metadata.namespace or "",
+        meta.namespace or "",
         addon.spec.configs,
         tuple(replace(each, last_observed_generation=None) for each in status.config_references),
         progress.reason if progress else None,
         since.timestamp() if since else None,
         next((value for value, ours in CONFIGURED.items() if words == ours), None),
-        addon.metadata.deletion_timestamp is not None,
+        meta.deletion_timestamp is not None and {PRE_DELETE, HOSTING_PRE_DELETE}.isdisjoint(meta.finalizers),
     )
 
 
-def plan(
-    cma: ClusterManagementAddOn, selections: Sequence[Selection], members: Sequence[Member], now: datetime
-) -> Plan:
-    """`selections` go with the entries of `cma.status.install_progressions`, one for one."""
-    status, clock = cma.status, now.timestamp()
-    defaults = status.default_config_references
-    unplaced = {member.cluster: member for member in members}
-    later: set[str] = set()
-    steps: list[Step] = []
-    entries: list[InstallProgression] = []
-    until = math.inf
-    # Backwards, since a cluster belongs to the last placement that selects it.
-    for entry, (settings, groups) in reversed(
-        list(zip(status.install_progressions, selections, strict=True))
-    ):
-        selected = clusters_in(groups)
-        own = [unplaced.pop(name) for name in list(unplaced) if name in selected]
-        inherited = layer(defaults, entry.config_references)
-        needs = [_need(inherited, member.own, member.references) for member in own]
-        standings = {m.cluster: _standing(m, need) for m, need in zip(own, needs, strict=True)}
-        choice = choose(settings, groups, standings, clock)
-        steps += filter(
-            None, (_step(m, n, m.cluster in choice.chosen) for m, n in zip(own, needs, strict=True))
-        )
-        entries.insert(0, _reported(entry, len(selected), len(selected - later), standings, choice, now))
-        later.update(standings)
-        until = min(until, choice.until)
-    # One that is about to be uninstalled must not be handed the defaults first: its agent would be moved.
-    rest = [member for member in unplaced.values() if member.deleting or not by_placements(cma)]
-    steps += filter(None, (_step(m, _need(defaults, m.own, m.references), True) for m in rest))
-    after = until - clock if until < math.inf else None
-    return Plan(steps, replace(status, install_progressions=entries), after)
+class Planner:
+    """Plans one add-on's rollout, step after step.
+
+    It keeps what it has worked out about each member, so that a step costs work for the members that have
+    changed, not for the fleet. That is only a memo: a new Planner gives the same plan.
+    """
+
+    def __init__(self) -> None:
+        self._basis: object = None
+        self._clock = -math.inf
+        self._members: Sequence[Member] = ()
+        self._ledgers: list[_Ledger] = []
+        self._ledger_of: dict[str, _Ledger] = {}
+        self._unplaced: dict[str, Step] = {}
+
+    def plan(
+        self,
+        cma: ClusterManagementAddOn,
+        selections: Sequence[Selection],
+        members: Sequence[Member],
+        now: datetime,
+    ) -> Plan:
+        """`selections` go with the entries of `cma.status.install_progressions`, one for one."""
+        status, clock = cma.status, now.timestamp()
+        defaults, entries = status.default_config_references, status.install_progressions
+        basis = (by_placements(cma), defaults, [each.config_references for each in entries], selections)
+        if basis != self._basis or clock < self._clock:
+            self._start_over(defaults, entries, selections)
+        self._basis, self._clock = basis, clock
+        self._take_in(cma, members)
+        steps: list[Step] = []
+        reported, until = [], math.inf
+        for entry, ledger in zip(entries, self._ledgers, strict=True):
+            choice = ledger.fleet.choose(clock)
+            steps += ledger.steps(choice.chosen)
+            reported.append(_reported(entry, ledger, choice, now))
+            until = min(until, choice.until)
+        steps += [self._unplaced[cluster] for cluster in sorted(self._unplaced)]
+        after = until - clock if until < math.inf else None
+        return Plan(steps, replace(status, install_progressions=reported), after)
+
+    def _start_over(
+        self,
+        defaults: Sequence[Reference],
+        entries: Sequence[InstallProgression],
+        selections: Sequence[Selection],
+    ) -> None:
+        self._members, self._unplaced = (), {}
+        self._ledgers = [
+            _Ledger(layer(defaults, entry.config_references), selection)
+            for entry, selection in zip(entries, selections, strict=True)
+        ]
+        # A cluster belongs to the last placement that selects it.
+        self._ledger_of = {cluster: each for each in self._ledgers for cluster in each.selected}
+
+    def _take_in(self, cma: ClusterManagementAddOn, members: Sequence[Member]) -> None:
+        left, arrived = _differences(self._members, members)
+        self._members = members
+        for member in left:
+            self._unplaced.pop(member.cluster, None)
+            if ledger := self._ledger_of.get(member.cluster):
+                ledger.remove(member.cluster)
+                self._count_as_taken(member.cluster, ledger, -1)
+        for member in arrived:
+            if ledger := self._ledger_of.get(member.cluster):
+                ledger.add(member)
+                self._count_as_taken(member.cluster, ledger, 1)
+            # One that is about to be uninstalled must not be handed the defaults: its agent would be moved.
+            elif member.uninstalled or not by_placements(cma):
+                need = _need(cma.status.default_config_references, member.own, member.references)
+                if step := _step(member, need, True):
+                    self._unplaced[member.cluster] = step
+
+    def _count_as_taken(self, cluster: str, taker: "_Ledger", change: int) -> None:
+        for ledger in self._ledgers:
+            if ledger is not taker and cluster in ledger.selected:
+                ledger.total -= change
+
+
+class _Ledger:
+    """One placement's members, and the write that each needs if it is chosen, and if it is not."""
+
+    def __init__(self, inherited: tuple[Reference, ...], selection: Selection) -> None:
+        self._inherited = inherited
+        self._steps: dict[bool, dict[str, Step]] = {True: {}, False: {}}
+        self.fleet = Fleet(selection.settings, selection.groups)
+        self.selected = clusters_in(selection.groups)
+        self.total = len(self.selected)  # less those whose add-on belongs to a later placement
+
+    def add(self, member: Member) -> None:
+        need = _need(self._inherited, member.own, member.references)
+        self.fleet.add(member.cluster, _standing(member, need))
+        for chosen, steps in self._steps.items():
+            if step := _step(member, need, chosen):
+                steps[member.cluster] = step
+
+    def remove(self, cluster: str) -> None:
+        self.fleet.remove(cluster)
+        for steps in self._steps.values():
+            steps.pop(cluster, None)
+
+    def steps(self, chosen: set[str]) -> list[Step]:
+        due = (self._steps[True].keys() & chosen) | (self._steps[False].keys() - chosen)
+        return [self._steps[cluster in chosen][cluster] for cluster in sorted(due)]
+
+
+def _differences(old: Sequence[Member], new: Sequence[Member]) -> tuple[Iterable[Member], Iterable[Member]]:
+    """Those that left, and those that arrived. For one that is unchanged, the cache gives the same object."""
+    if len(old) == len(new):
+        places = list(compress(range(len(new)), map(is_not, old, new)))
+        return [old[place] for place in places], [new[place] for place in places]
+    before, after = set(map(id, old)), set(map(id, new))
+    return [each for each in old if id(each) not in after], [each for each in new if id(each) not in before]
 
 
 def taken(step: Step, status: AddOnStatus, now: datetime) -> AddOnStatus:
@@ -136,7 +224,7 @@ def taken(step: Step, status: AddOnStatus, now: datetime) -> AddOnStatus:
     return replace(status, conditions=with_condition(status.conditions, CONFIGURED[step.configured], now))
 
 
-@lru_cache(maxsize=8192)  # every pass asks about every add-on, and most are alike
+@lru_cache(maxsize=8192)  # most of an add-on's members are alike
 def _need(
     inherited: tuple[Reference, ...], own: tuple[Config, ...], present: tuple[AddOnReference, ...]
 ) -> _Need:
@@ -171,15 +259,10 @@ def _step(member: Member, need: _Need, chosen: bool) -> Step | None:
 
 
 def _reported(
-    entry: InstallProgression,
-    selected: int,
-    total: int,
-    standings: Mapping[str, Standing],
-    choice: Choice,
-    now: datetime,
+    entry: InstallProgression, ledger: _Ledger, choice: Choice, now: datetime
 ) -> InstallProgression:
-    outside = [each.state for name, each in standings.items() if name not in choice.chosen]
-    done, under_way = outside.count(State.SUCCEEDED), len(standings) - len(outside)
+    selected, total = len(ledger.selected), ledger.total
+    done, failed, under_way = ledger.fleet.counts(choice.chosen)
     references = entry.config_references
     if done == total > 0:
         status, reason, words = "False", "Completed", "completed with no errors"
@@ -191,7 +274,7 @@ def _reported(
         status, reason, words = "True", "Progressing", "progressing..."
     message = (
         f"selected clusters {selected}. configured addons {done + under_way}/{total} {words}, "
-        f"{outside.count(State.FAILED)} failed {len(choice.timed_out)} timeout."
+        f"{failed} failed {len(choice.timed_out)} timeout."
     )
     condition = Condition(type="Progressing", status=status, reason=reason, message=message)
     conditions = with_condition(entry.conditions, condition, now)

@@ -5,14 +5,21 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from setpoint import Condition, replace, with_condition
-from setpoint.operators.ocm.api import CONFIG_SPEC_HASH, AddOnStatus, ManagedClusterAddOn, ManifestWork
-from setpoint.operators.ocm.common import find, hashes_by_name, kind_of
+from setpoint import Condition, find_condition, replace, with_condition
+from setpoint.operators.ocm.api import (
+    CONFIG_SPEC_HASH,
+    HOSTING_CLUSTER,
+    AddOnStatus,
+    ManagedClusterAddOn,
+    ManifestWork,
+)
+from setpoint.operators.ocm.common import hashes_by_name, kind_of
 
 
 class Work(NamedTuple):
     """All that matters of a ManifestWork. Its feedback changes often, and is left out."""
 
+    namespace: str
     name: str
     hashes: Mapping[str, str] | None  # None if the annotation is malformed
     ready: bool
@@ -20,11 +27,15 @@ class Work(NamedTuple):
 
 def work_of(work: ManifestWork) -> Work:
     meta = work.metadata
-    conditions = [find(work.status.conditions, type_) for type_ in ("Applied", "Available")]
+    conditions = [find_condition(work.status.conditions, type_) for type_ in ("Applied", "Available")]
     ready = all(
         each and each.status == "True" and each.observed_generation == meta.generation for each in conditions
     )
-    return Work(meta.name, _parsed(meta.annotations.get(CONFIG_SPEC_HASH, "{}")), ready)
+    return Work(meta.namespace or "", meta.name, _parsed(meta.annotations.get(CONFIG_SPEC_HASH, "{}")), ready)
+
+
+def host_of(addon: ManagedClusterAddOn) -> str | None:
+    return addon.metadata.annotations.get(HOSTING_CLUSTER) or None
 
 
 def inputs_of(addon: ManagedClusterAddOn) -> object:
@@ -33,8 +44,10 @@ def inputs_of(addon: ManagedClusterAddOn) -> object:
     return (
         addon.spec.configs,
         status.supported_configs,
-        find(status.conditions, "ManifestApplied") is None,
-        find(status.conditions, "Progressing"),
+        find_condition(status.conditions, "ManifestApplied") is None,
+        find_condition(status.conditions, "HostingManifestApplied") is None,
+        host_of(addon),
+        find_condition(status.conditions, "Progressing"),
         tuple(replace(each, last_observed_generation=None) for each in status.config_references),
     )
 
@@ -61,8 +74,9 @@ def _verdict(addon: ManagedClusterAddOn, works: Sequence[Work]) -> tuple[str, st
                 f"Configuration with gvr {config.group}/{config.resource} is not supported for this addon"
             )
             return "ConfigurationUnsupported", message
-    if find(addon.status.conditions, "ManifestApplied") is None:
-        return "WaitingForManifestApplied", "Waiting for ManagedClusterAddOn ManifestApplied condition"
+    for awaited in ("ManifestApplied", "HostingManifestApplied") if host_of(addon) else ("ManifestApplied",):
+        if find_condition(addon.status.conditions, awaited) is None:
+            return f"WaitingFor{awaited}", f"Waiting for ManagedClusterAddOn {awaited} condition"
     if not works:
         return "Progressing", "progressing... no addon works"
     checked = [work for work in works if not work.name.startswith(f"addon-{addon.metadata.name}-pre-delete")]

@@ -15,18 +15,26 @@ _WRITES_AT_ONCE = 16
 class Setbacks:
     def __init__(self) -> None:
         self._errors: list[Exception] = []
-        self._waits: list[str] = []
+        self._waits: dict[str, None] = {}
         self._timers: list[float] = []
 
+    def note(self, setback: Pending | Exception) -> None:
+        if not isinstance(setback, Pending):
+            self._errors.append(setback)
+            return
+        self._waits[setback.why] = None
+        if setback.after is not None:
+            self._timers.append(setback.after)
+
     @contextmanager
-    def noted(self) -> Iterator[None]:
-        """A failure or a `Pending` ends only the block."""
+    def noted(self, *, but: type[Exception] | None = None) -> Iterator[None]:
+        """A failure or a `Pending` ends only the block. One of the type `but` ends the pass."""
         try:
             yield
-        except Pending as pending:
-            self._waits.append(pending.why)
-        except Exception as error:
-            self._errors.append(error)
+        except (Pending, Exception) as setback:
+            if but and isinstance(setback, but):
+                raise
+            self.note(setback)
 
     async def each(self, items: Iterable[T], write: Callable[[T], Awaitable[None]]) -> None:
         """Writes them in order, a few at a time. One that fails does not stop the others."""
@@ -45,12 +53,16 @@ class Setbacks:
     def look_again(self, *, after: float) -> None:
         self._timers.append(after)
 
-    def outcome(self) -> Requeue | None:
-        """Raises or returns what the pass should end with."""
-        after = min(self._timers, default=None)
+    def raise_any(self) -> None:
+        if len(self._errors) == 1:
+            raise self._errors[0]
         if self._errors:
             raise ExceptionGroup("parts of the pass failed", self._errors)
-        if self._waits:
-            more = f" (and {len(self._waits) - 3} more)" if len(self._waits) > 3 else ""
-            raise Pending("; ".join(self._waits[:3]) + more, after=after)
-        return None if after is None else Requeue(after=after)
+        if waits := list(self._waits):
+            more = f" (and {len(waits) - 3} more)" if len(waits) > 3 else ""
+            raise Pending("; ".join(waits[:3]) + more, after=min(self._timers, default=None))
+
+    def outcome(self) -> Requeue | None:
+        """Raises or returns what the pass should end with."""
+        self.raise_any()
+        return Requeue(after=min(self._timers)) if self._timers else None
