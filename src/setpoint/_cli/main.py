@@ -16,6 +16,7 @@ COMMANDS = {
     "models": "write typed models from CRDs",
     "init": "lay out a new operator project",
     "karmada": "ask Karmada's scheduler where bindings would go, with no cluster",
+    "ingress": "print the objects that an IngressController would get, with no cluster",
 }
 
 

@@ -1,12 +1,15 @@
+import os
+
 import pytest
 
 from setpoint import ObjectMeta
 from setpoint._demo.ingress import KINDS, cluster_config
 from setpoint.kinds.core_v1 import Namespace
-from setpoint.operators.ingress.api import ROUTER_NAMESPACE, IngressController
+from setpoint.operators.ingress.api import IngressController
 from setpoint.operators.ingress.controller import operator
+from setpoint.operators.ingress.names import ROUTER_NAMESPACE
 from setpoint.testing import install_crds, running
-from tests.operators.ingress.builders import IMAGE, edited, ingress_controller, verdicts
+from tests.operators.ingress.builders import IMAGE, edited, fakes, ingress_controller, verdicts
 
 
 class World:
@@ -15,7 +18,7 @@ class World:
 
     def running(self, client=None):
         made = operator(image=IMAGE, release_version="1.0", namespace=self.namespace)
-        return running(made, client or self.client)
+        return running(made, client or self.client, overrides=fakes())
 
     async def configure(self):
         for obj in cluster_config("apps.test"):
@@ -43,3 +46,10 @@ async def world(client, namespace):
     await install_crds(client, *KINDS)
     await client.apply(Namespace(metadata=ObjectMeta(name=ROUTER_NAMESPACE)))
     return World(client, namespace)
+
+
+@pytest.fixture
+def no_proxy(monkeypatch):
+    """The canary's probe heeds the environment's proxy, which would take it off loopback."""
+    for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)

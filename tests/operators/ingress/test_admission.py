@@ -3,25 +3,20 @@ from datetime import timedelta
 import pytest
 
 from setpoint import Condition, from_dict, replace, to_dict
-from setpoint.operators.ingress.admission import (
-    admit,
-    admitted_router,
-    domain_of,
-    effective_strategy,
-    held_domains,
-)
-from setpoint.operators.ingress.api import Infrastructure, IngressConfig, PublishingStrategy
+from setpoint.operators.ingress.admission import admit, domain_of, held_domains, is_admitted
+from setpoint.operators.ingress.api import PublishingStrategy
+from setpoint.operators.ingress.config_api import DNSSpec, Infrastructure, IngressConfig
 from setpoint.operators.ingress.platform import Platform, platform_of
-from tests.operators.ingress.builders import NOW, PLATFORM, admitted, edited, ingress_controller
+from setpoint.operators.ingress.strategy import default_spec, effective_strategy
+from tests.operators.ingress.builders import NOW, PLATFORM, admitted, balanced, edited, ingress_controller
 
 HOST = {"protocol": "TCP", "httpPort": 80, "httpsPort": 443, "statsPort": 1936}
 BALANCER = {"scope": "External", "dnsManagementPolicy": "Managed"}
 
 
-def effective(given, recorded=None):
-    return to_dict(
-        effective_strategy(*(each and from_dict(PublishingStrategy, each) for each in (given, recorded)))
-    )
+def effective(given, recorded=None, platform=PLATFORM, domain="apps.test"):
+    given, recorded = (each and from_dict(PublishingStrategy, each) for each in (given, recorded))
+    return to_dict(effective_strategy(given, recorded, domain, platform))
 
 
 @pytest.mark.parametrize(
@@ -39,9 +34,9 @@ def effective(given, recorded=None):
         (
             {
                 "type": "LoadBalancerService",
-                "loadBalancer": {"scope": "Internal", "providerParameters": {"a": 1}},
+                "loadBalancer": {"scope": "Internal", "providerParameters": {"type": "Azure"}},
             },
-            {"loadBalancer": BALANCER | {"scope": "Internal", "providerParameters": {"a": 1}}},
+            {"loadBalancer": BALANCER | {"scope": "Internal", "providerParameters": {"type": "Azure"}}},
         ),
     ],
 )
@@ -74,23 +69,23 @@ def test_the_domain_is_the_recorded_one_then_the_specs_then_the_clusters():
 )
 def test_the_verdict_comes_with_the_recorded_fields(domain, rival, verdict):
     ic = edited(ingress_controller(), {"metadata": {"generation": 3}})
-    ic = replace(ic, status=admit(ic, domain, rival, NOW))
+    ic = replace(ic, status=admit(ic, Platform(domain=domain), rival, NOW, fips=False))
     [condition] = ic.status.conditions
     assert (condition.status, condition.reason, condition.message) == verdict
     assert (ic.status.domain, ic.status.observed_generation) == (domain, 3)
     assert ic.status.endpoint_publishing_strategy.type == "HostNetwork"
-    assert bool(admitted_router(ic)) == bool(held_domains(ic)) == (verdict[0] == "True")
+    assert is_admitted(ic) == bool(held_domains(ic)) == (verdict[0] == "True")
 
 
 def test_a_new_generation_needs_admission_but_keeps_its_domain():
     ic = edited(admitted(ingress_controller()), {"metadata": {"generation": 2}})
-    assert (admitted_router(ic), held_domains(ic)) == (None, ("apps.test",))
+    assert (is_admitted(ic), held_domains(ic)) == (False, ("apps.test",))
 
 
 def test_admitting_again_keeps_times_and_other_conditions():
     ic = admitted(ingress_controller())
     status = replace(ic.status, conditions=(Condition(type="Theirs", status="True"), *ic.status.conditions))
-    assert admit(replace(ic, status=status), "apps.test", None, NOW + timedelta(hours=1)) == status
+    assert admit(replace(ic, status=status), PLATFORM, None, NOW + timedelta(hours=1), fips=False) == status
 
 
 @pytest.mark.parametrize(
@@ -111,3 +106,75 @@ def test_the_placement_chooses_the_topology(placement, control_plane, infrastruc
         from_dict(Infrastructure, base | {"status": topologies}),
     )
     assert platform.default_replicas == replicas
+
+
+def custom(version, *ciphers):
+    return {
+        "tlsSecurityProfile": {"type": "Custom", "custom": {"minTLSVersion": version, "ciphers": ciphers}}
+    }
+
+
+def patterns(*given):
+    return {"clientTLS": {"allowedSubjectPatterns": given}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "fips", "faults"),
+    [
+        (custom("VersionTLS12", "!aNULL", "AES128-SHA"), True, []),
+        (patterns(r"\pL+", "(?i)ou=ops", r"(?P<n>a)\z"), False, []),
+        ({"tlsSecurityProfile": {"type": "Custom"}}, False, ["custom is required"]),
+        (custom(None), False, ["minTLSVersion must be", "ciphers is empty"]),
+        (custom("VersionTLS12", "!!a1", "A B", "AES128-SHA"), False, ["'!!a1', 'A B'"]),
+        (custom("VersionTLS12", "TLS_AES_128_GCM_SHA256"), False, ["only TLS 1.3"]),
+        (custom("VersionTLS13", "AES128-SHA"), False, ["no TLS 1.3 suite, which"]),
+        (custom("VersionTLS13", "TLS_CHACHA20_POLY1305_SHA256"), True, ["FIPS"]),
+        (
+            {"tuningOptions": {"headerBufferMaxRewriteBytes": 32768}, **patterns("a", "(?=b)", r"(c)\1")},
+            False,
+            ["headerBufferBytes (32768)", "Patterns[1]", "Patterns[2]"],
+        ),
+    ],
+)
+def test_a_rejection_names_every_fault(spec, fips, faults, capfd):
+    [verdict] = admit(ingress_controller(**spec), PLATFORM, None, NOW, fips=fips).conditions
+    assert verdict.status == str(not faults)
+    assert [each for each in faults if each not in verdict.message] == []
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("type", "dns", "domain", "policy"),
+    [
+        ("AWS", None, "other.test", "Managed"),
+        ("AWS", DNSSpec(base_domain="c.test."), "apps.c.test", "Managed"),
+        ("GCP", DNSSpec(base_domain="c.test"), "apps.xc.test", "Unmanaged"),
+        ("Azure", DNSSpec(base_domain="c.test"), "other.test", "Managed"),
+        ("Azure", DNSSpec(), "apps.c.test", "Unmanaged"),
+        ("OpenStack", None, "apps.c.test", "Unmanaged"),
+    ],
+)
+def test_dns_is_unmanaged_where_it_cannot_be_managed(type, dns, domain, policy):
+    found = effective(balanced(), platform=Platform(type=type, dns=dns), domain=domain)
+    assert found["loadBalancer"]["dnsManagementPolicy"] == policy
+
+
+def test_the_clusters_choice_of_nlb_counts_only_at_first():
+    prefers_nlb = Platform(type="AWS", default_aws_type="NLB")
+    nlb = {"type": "NLB", "networkLoadBalancer": {"protocol": "PROXY"}}
+    assert effective(None, platform=prefers_nlb)["loadBalancer"]["providerParameters"]["aws"] == nlb
+    assert default_spec(prefers_nlb).load_balancer.aws.type == "NLB"
+    classic = effective(None, platform=Platform(type="AWS"))
+    assert effective(None, classic, prefers_nlb) == classic
+    assert effective(None, {"type": "LoadBalancerService"}, prefers_nlb) == classic
+
+
+def test_an_nlb_from_before_the_protocol_field_gets_none():
+    old = balanced(aws={"type": "NLB"})
+    aws = effective(old, old, Platform(type="AWS"))["loadBalancer"]["providerParameters"]["aws"]
+    assert aws["networkLoadBalancer"] == {}
+
+
+def test_a_record_without_its_load_balancer_is_admitted_again():
+    ic = admitted(ingress_controller(strategy=balanced()))
+    assert not is_admitted(edited(ic, {"status": {"endpointPublishingStrategy": {"loadBalancer": None}}}))

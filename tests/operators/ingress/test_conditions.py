@@ -2,10 +2,11 @@ from datetime import timedelta
 
 import pytest
 
-from setpoint import Condition, replace
-from setpoint.operators.ingress.api import OWNER_LABEL, POD_LABEL, IngressControllerStatus, find
-from setpoint.operators.ingress.conditions import router_status
-from setpoint.operators.ingress.services import exposures, router_service
+from setpoint import Condition, find_condition, replace
+from setpoint.operators.ingress.api import IngressControllerStatus
+from setpoint.operators.ingress.conditions import Observed, router_status
+from setpoint.operators.ingress.names import OWNER_LABEL, POD_LABEL
+from setpoint.operators.ingress.services import exposures, if_ours, router_service
 from tests.operators.ingress.builders import NOW, deployment, edited, router, verdicts
 
 AVAILABLE = {"type": "Available", "status": "True"}
@@ -25,11 +26,11 @@ def status(
         "status": reported,
     }
     made = edited(deployment(ours), patch)
-    balancer = (
-        None if service is None else edited(router_service(None, exposures(ours)[-1], ours, made), service)
-    )
+    balancer = None if service is None else edited(router_service(None, exposures(ours)[-1], ours), service)
     now = NOW + timedelta(seconds=seconds)
-    return router_status(stored or IngressControllerStatus(), ours, made, balancer, now)
+    return router_status(
+        stored or IngressControllerStatus(), ours, Observed(made, if_ours(balancer, ours.name)), now
+    )
 
 
 def verdict(type, *args, **options):
@@ -45,6 +46,10 @@ def test_a_healthy_router():
         "DeploymentReplicasAllAvailable": ("True", "DeploymentReplicasAvailable"),
         "DeploymentRollingOut": ("False", "DeploymentNotRollingOut"),
         "LoadBalancerManaged": ("False", "EndpointPublishingStrategyExcludesManagedLoadBalancer"),
+        "LoadBalancerProgressing": ("False", "LoadBalancerNotProgressing"),
+        "EvaluationConditionsDetected": ("False", "NoEvaluationCondition"),
+        "DNSManaged": ("False", "NoDNSZones"),
+        "Upgradeable": ("True", "Upgradeable"),
         "Available": ("True", None),
         "Progressing": ("False", None),
         "Degraded": ("False", None),
@@ -140,7 +145,7 @@ def test_each_grace_period_ends_in_turn_and_only_those_that_have_are_named():
     ]:
         options = {"strategy": "LoadBalancerService", "conditions": [], "stored": stored, "seconds": seconds}
         stored, timer = status((2, 2, 2, 0), **options)
-        degraded = find(stored.conditions, "Degraded")
+        degraded = find_condition(stored.conditions, "Degraded")
         assert (degraded.status, timer) == (str(overdue > 0), left)
         assert [type for type in order if f"{type}=" in (degraded.message or "")] == order[:overdue]
     cause = (
@@ -160,3 +165,17 @@ def test_a_stray_load_balancer_condition_does_not_count_without_a_load_balancer(
     stray = Condition(type="LoadBalancerReady", status="False", last_transition_time=NOW)
     found = verdicts(status(stored=IngressControllerStatus(conditions=[stray]), seconds=9999)[0].conditions)
     assert (found["Available"][0], found["Degraded"][0]) == ("True", "False")
+
+
+def test_the_tls_profile_is_that_of_a_finished_rollout():
+    assert status((2, 3, 2, 2))[0].tls_profile is None
+    profile = status()[0].tls_profile
+    assert (profile.min_tls_version, profile.ciphers[-1]) == ("VersionTLS12", "TLS_CHACHA20_POLY1305_SHA256")
+
+
+def test_a_failing_canary_degrades_the_default_after_a_minute_and_leaves_it_available():
+    failing = Condition(type="CanaryChecksSucceeding", status="False", last_transition_time=NOW)
+    stored = IngressControllerStatus(conditions=[failing])
+    assert status(stored=stored, seconds=45)[1] == 15
+    found = verdicts(status(stored=stored, seconds=60)[0].conditions)
+    assert (found["Available"][0], found["Degraded"][0]) == ("True", "True")

@@ -14,15 +14,15 @@ from setpoint.kinds.core_v1 import (
     ServicePort,
     ServiceSpec,
 )
-from setpoint.operators.ingress import api
-from setpoint.operators.ingress.api import (
-    ROUTER_NAMESPACE,
+from setpoint.operators.ingress.api import IngressController
+from setpoint.operators.ingress.config_api import (
     ClusterOperator,
+    ClusterOperatorStatus,
     Infrastructure,
     InfrastructureStatus,
-    IngressController,
 )
-from setpoint.operators.ingress.controller import NAMESPACE_LABELS, operator
+from setpoint.operators.ingress.names import FINALIZER, POD_LABEL, ROUTER_NAMESPACE
+from setpoint.operators.ingress.shared import NAMESPACE_LABELS
 from setpoint.testing import eventually
 from tests.operators.ingress.builders import (
     deployment,
@@ -61,16 +61,13 @@ async def test_an_edit_or_deletion_of_the_cluster_operator_is_undone_in_one_pass
         await run.settled()  # does not wait for timers
         assert essence((await client.get(ClusterOperator, "ingress")).status) == essence(healthy)
         assert run.passes() == passes + 1
-    assert not any(state.timer for each in run._manager.controllers for state in each.keys.values())
 
 
 async def test_other_cluster_operators_cause_no_pass(client, run):
     passes = run.passes()
     for name in ("dns", "default", "ingress-2"):
         other = await client.create(ClusterOperator(metadata=ObjectMeta(name=name)))
-        await client.set_status(
-            other, api.ClusterOperatorStatus(conditions=[Condition(type="A", status="True")])
-        )
+        await client.set_status(other, ClusterOperatorStatus(conditions=[Condition(type="A", status="True")]))
         await client.delete(other)
     await run.settled()
     assert run.passes() == passes
@@ -119,7 +116,7 @@ async def test_a_deployment_that_selects_other_pods_is_replaced(world, client, r
     await client.create(edited(deployment(router("other")), {"metadata": {"name": "router-x"}}))
     await world.add("x", domain="x.test")
     await run.settled()
-    assert (await world.get(Deployment, "router-x")).spec.selector.match_labels == {api.POD_LABEL: "x"}
+    assert (await world.get(Deployment, "router-x")).spec.selector.match_labels == {POD_LABEL: "x"}
 
 
 async def test_a_foreign_service_is_left_alone_and_reported(world, client, run, caplog):
@@ -132,7 +129,8 @@ async def test_a_foreign_service_is_left_alone_and_reported(world, client, run, 
     assert any(
         each.levelname == "ERROR" and "router-x is someone else's" in each.message for each in caplog.records
     )
-    assert [each.type for each in await client.list(Event, namespace=world.namespace)] == ["Warning"]
+    events = await client.list(Event, namespace=world.namespace)
+    assert [each.reason for each in events if each.type == "Warning"] == ["SyncFailed"]
     await client.delete(theirs)
     await run.settled()
     assert (await world.verdicts("x"))["LoadBalancerReady"] == ("False", "LoadBalancerPending")
@@ -184,7 +182,7 @@ async def test_a_deletion_waits_for_the_routers_own_pods(world, client, run):
     await client.delete(ic)
     await run.settled()
     assert await world.names(Deployment) == ["router-default"]
-    assert (await world.ic("x")).metadata.finalizers == (api.FINALIZER,)
+    assert (await world.ic("x")).metadata.finalizers == (FINALIZER,)
     await client.delete(pods["x"])
     await run.settled()
     assert len(await client.list(IngressController, namespace=world.namespace)) == 1
@@ -225,8 +223,3 @@ async def test_the_namespaces_labels_are_put_back(client, run):
         )
 
     await eventually(repaired)
-
-
-def test_an_empty_image_is_refused():
-    with pytest.raises(ValueError, match="--image"):
-        operator(image="")

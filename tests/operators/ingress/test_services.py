@@ -1,17 +1,17 @@
 import pytest
 
-from setpoint.operators.ingress.api import OWNER_LABEL, Misconfigured
+from setpoint.operators.ingress.api import Misconfigured
+from setpoint.operators.ingress.names import OWNER_LABEL
+from setpoint.operators.ingress.overlay import owned, renewed
 from setpoint.operators.ingress.services import exposures, owner_of, router_service
 from tests.operators.ingress.builders import deployment, edited, router
 
 NODE_PORT = router("x", "NodePortService")
-INTERNAL, EXTERNAL = exposures(NODE_PORT)
+INTERNAL, EXTERNAL, _ = exposures(NODE_PORT)
 
 
-def service(exposure, stored=None, uid="1"):
-    return router_service(
-        stored, exposure, NODE_PORT, edited(deployment(NODE_PORT), {"metadata": {"uid": uid}})
-    )
+def service(exposure, stored=None):
+    return router_service(stored, exposure, NODE_PORT)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def service(exposure, stored=None, uid="1"):
     ],
 )
 def test_each_strategy_has_its_services(strategy, external):
-    made = map(service, exposures(router("x", strategy)))
+    made = [service(each) for each in exposures(router("x", strategy)) if each.is_wanted]
     assert [
         (each.metadata.name, each.spec.type, [p.target_port for p in each.spec.ports]) for each in made
     ] == [
@@ -45,6 +45,7 @@ def test_node_ports_outlive_a_renamed_or_renumbered_port():
         {"name": "web", "port": 80, "nodePort": 30001},
         {"name": "https", "port": 1936, "nodePort": 30002},
         {"name": "extra", "port": 1, "nodePort": 30003},
+        {"name": "metrics", "port": 2},
     ]
     repaired = service(EXTERNAL, edited(service(EXTERNAL), {"spec": {"ports": ports}}))
     assert [(each.port, each.node_port) for each in repaired.spec.ports] == [
@@ -72,4 +73,22 @@ def test_only_the_reference_to_our_deployment_is_renewed():
         {"apiVersion": "apps/v1", "kind": "Deployment", "name": n, "uid": "old"} for n in ("router-x", "y")
     ]
     stored = edited(service(INTERNAL), {"metadata": {"ownerReferences": owners}})
-    assert [each.uid for each in service(INTERNAL, stored, "new").metadata.owner_references] == ["new", "old"]
+    successor = edited(deployment(NODE_PORT), {"metadata": {"uid": "new"}})
+    assert [each.uid for each in renewed(stored, successor).metadata.owner_references] == ["new", "old"]
+    assert owned(stored, successor) == renewed(stored, successor)
+
+
+def test_a_removed_metrics_port_stays_off_the_nodes_only():
+    for exposure, count in ((EXTERNAL, 2), (INTERNAL, 3)):
+        stored = edited(service(exposure), {"spec": {"ports": [{"name": "http", "port": 80}]}})
+        assert len(service(exposure, stored).spec.ports) == count
+
+
+def test_the_fallback_can_be_turned_off():
+    def annotations(value):
+        ours = router("x", "NodePortService", unsupportedConfigOverrides={"localWithFallback": value})
+        return list(router_service(service(EXTERNAL), EXTERNAL, ours).metadata.annotations.values())
+
+    assert [annotations(each) for each in ("", "True", "f")] == [[""], [""], []]
+    with pytest.raises(Misconfigured, match="localWithFallback is 'no'"):
+        annotations("no")

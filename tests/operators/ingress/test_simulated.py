@@ -1,29 +1,31 @@
 """The operator in virtual time: its grace periods, and its invariants under faults."""
 
 import asyncio
-from functools import partial
 
 import pytest
 
-from setpoint import Condition, ObjectMeta, replace
-from setpoint._demo.ingress import cluster_config, rolled_out
+from setpoint import Condition, ObjectMeta, find_condition, replace
+from setpoint._demo.ingress import rolled_out
 from setpoint.kinds.apps_v1 import Deployment
-from setpoint.kinds.core_v1 import Namespace, Pod, Service, ServicePort, ServiceSpec
-from setpoint.operators.ingress import api
+from setpoint.kinds.core_v1 import Pod, Service, ServicePort, ServiceSpec
+from setpoint.operators.ingress import names
 from setpoint.operators.ingress.admission import held_domains
-from setpoint.operators.ingress.api import ROUTER_NAMESPACE, ClusterOperator, IngressController
-from setpoint.operators.ingress.controller import operator
-from setpoint.testing import simulate
-from tests.operators.ingress.builders import IMAGE, NAMESPACE, ingress_controller, router_pod, verdicts
+from setpoint.operators.ingress.api import IngressController
+from setpoint.operators.ingress.config_api import ClusterOperator, ClusterOperatorStatus
+from setpoint.operators.ingress.facts import is_true
+from setpoint.operators.ingress.names import ROUTER_NAMESPACE
+from tests.operators.ingress.builders import (
+    CLUSTER,
+    IMAGE,
+    ic,
+    ingress_controller,
+    router_pod,
+    simulated,
+    verdicts,
+)
 from tests.seeds import seed_count
 
 SEEDS = seed_count(3)
-CLUSTER = [Namespace(metadata=ObjectMeta(name=NAMESPACE)), *cluster_config("apps.test")]
-ingress = partial(operator, image=IMAGE, release_version="1.0")
-
-
-def ic(world, name="default"):
-    return world.get(IngressController, name, namespace=NAMESPACE)
 
 
 def router(world, name="default"):
@@ -32,7 +34,7 @@ def router(world, name="default"):
 
 def degraded(world):
     """The default IngressController's condition, which the ClusterOperator must mirror."""
-    ours = api.find(ic(world).status.conditions, "Degraded")
+    ours = find_condition(ic(world).status.conditions, "Degraded")
     assert verdicts(world.get(ClusterOperator, "ingress").status.conditions)["Degraded"][0] == ours.status
     return ours
 
@@ -59,7 +61,7 @@ def test_degraded_comes_when_the_grace_period_ends(strategy, changes, cause, gra
         if restart:
             async with world.stopped():
                 await asyncio.sleep(5)
-        since = api.find(ic(world).status.conditions, cause.partition("=")[0]).last_transition_time
+        since = find_condition(ic(world).status.conditions, cause.partition("=")[0]).last_transition_time
         await asyncio.sleep(grace - 0.5 - (world.now() - since).total_seconds())
         assert degraded(world).status == "False"
         await asyncio.sleep(1.5)
@@ -67,12 +69,9 @@ def test_degraded_comes_when_the_grace_period_ends(strategy, changes, cause, gra
         assert degraded(world).message.startswith(cause)
         assert degraded(world).message.count("=") == 1
 
-    simulate(
-        ingress,
+    simulated(
         objects=[*CLUSTER, ingress_controller(strategy=strategy)],
         script=script,
-        seeds=1,
-        faults=False,
     )
 
 
@@ -89,9 +88,9 @@ def test_a_recovery_starts_the_grace_period_afresh_and_a_healthy_router_has_no_t
         assert world.passes() == passes
 
     def never_degraded(world):
-        assert not (ic(world) and ic(world).status and api.is_true(ic(world).status.conditions, "Degraded"))
+        assert not (ic(world) and ic(world).status and is_true(ic(world).status.conditions, "Degraded"))
 
-    simulate(ingress, objects=CLUSTER, script=script, always=[never_degraded], seeds=1, faults=False)
+    simulated(objects=CLUSTER, script=script, always=[never_degraded])
 
 
 def test_a_foreign_service_does_not_hold_up_the_grace_period():
@@ -104,7 +103,7 @@ def test_a_foreign_service_does_not_hold_up_the_grace_period():
     meta = ObjectMeta(name="router-default", namespace=ROUTER_NAMESPACE)
     theirs = Service(metadata=meta, spec=ServiceSpec(ports=[ServicePort(port=1)]))
     objects = [*CLUSTER, theirs, ingress_controller(strategy="LoadBalancerService")]
-    simulate(ingress, objects=objects, script=script, seeds=1, faults=False)
+    simulated(objects=objects, script=script)
 
 
 def test_a_deletion_is_checked_every_fifteen_seconds():
@@ -118,7 +117,7 @@ def test_a_deletion_is_checked_every_fifteen_seconds():
         assert world.passes(controller="router") == passes + 4
         await world.client.delete(pod)
 
-    simulate(ingress, objects=CLUSTER, script=script, seeds=1, faults=False)
+    simulated(objects=CLUSTER, script=script)
 
 
 def holder(world):
@@ -134,9 +133,9 @@ def no_domain_is_admitted_twice(world):
 
 
 def no_router_is_without_its_finalizer(world):
-    owners = [each.metadata.labels[api.OWNER_LABEL] for each in world.list(Deployment)]
-    for name in [*owners, *(each.metadata.labels[api.POD_LABEL] for each in world.list(Pod))]:
-        assert ic(world, name) and api.FINALIZER in ic(world, name).metadata.finalizers
+    owners = [each.metadata.labels[names.OWNER_LABEL] for each in world.list(Deployment)]
+    for name in [*owners, *(each.metadata.labels[names.POD_LABEL] for each in world.list(Pod))]:
+        assert ic(world, name) and names.FINALIZER in ic(world, name).metadata.finalizers
         assert held_domains(ic(world, name))
 
 
@@ -172,15 +171,15 @@ def test_admission_deletion_and_repair_under_faults():
             await report(world, name)
         ours = world.get(ClusterOperator, "ingress")
         await world.client.set_status(
-            ours, api.ClusterOperatorStatus(conditions=[Condition(type="Degraded", status="True")])
+            ours, ClusterOperatorStatus(conditions=[Condition(type="Degraded", status="True")])
         )
 
     shards = [ingress_controller(name, domain="shard.test") for name in ("one", "two")]
-    simulate(
-        ingress,
+    simulated(
         objects=[*CLUSTER, *shards],
         script=script,
         always=[no_domain_is_admitted_twice, no_router_is_without_its_finalizer],
         at_rest=[all_is_well],
         seeds=SEEDS,
+        faults=True,
     )

@@ -6,7 +6,7 @@ from setpoint import Client
 from setpoint._client.api import Api
 from setpoint.kinds.apps_v1 import Deployment
 from setpoint.kinds.core_v1 import Service
-from setpoint.operators.ingress import api
+from setpoint.operators.ingress import names
 from setpoint.operators.ingress.admission import held_domains
 from setpoint.operators.ingress.api import IngressController
 from setpoint.testing import eventually
@@ -60,7 +60,7 @@ async def test_a_pod_that_the_cache_has_missed_still_holds_the_finalizer(world, 
             return len(left) == 1 or "Pods are still there" in " ".join(run._troubles())
 
         await eventually(decided)
-    assert (await world.ic("x")).metadata.finalizers == (api.FINALIZER,)
+    assert (await world.ic("x")).metadata.finalizers == (names.FINALIZER,)
 
 
 async def test_no_service_is_made_for_a_deployment_whose_deletion_the_cache_has_missed(world, client):

@@ -1,112 +1,75 @@
 """Admission: records an IngressController's domain and strategy, and accepts or rejects it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple
 
-from setpoint import Condition, replace, with_condition
-from setpoint.operators.ingress import api
-from setpoint.operators.ingress.api import (
-    HostNetworkParameters,
-    IngressController,
-    IngressControllerSpec,
-    IngressControllerStatus,
-    LoadBalancerParameters,
-    ProtocolParameters,
-    PublishingStrategy,
-)
+from setpoint import replace, with_condition
+from setpoint.operators.ingress import api, tls
+from setpoint.operators.ingress.api import IngressController, IngressControllerSpec, IngressControllerStatus
+from setpoint.operators.ingress.facts import fact, is_true
 from setpoint.operators.ingress.platform import Platform
+from setpoint.operators.ingress.strategy import effective_strategy
 
 ADMITTED = "Admitted"
 
 
-class Router(NamedTuple):
-    """An admitted IngressController, with what its admission recorded."""
-
-    name: str
-    spec: IngressControllerSpec
-    domain: str
-    strategy: PublishingStrategy
-
-
-def admitted_router(ic: IngressController) -> Router | None:
-    """None unless the present generation has been admitted."""
+def is_admitted(ic: IngressController) -> bool:
+    """Whether the present generation has been admitted, and its record is whole."""
     status = ic.status
-    if status is None or status.observed_generation != ic.metadata.generation:
-        return None
-    if not (
-        api.is_true(status.conditions, ADMITTED) and status.domain and status.endpoint_publishing_strategy
-    ):
-        return None
-    return Router(ic.metadata.name, ic.spec, status.domain, status.endpoint_publishing_strategy)
+    if status is None or status.observed_generation != ic.metadata.generation or not held_domains(ic):
+        return False
+    strategy = status.endpoint_publishing_strategy
+    return strategy is not None and (strategy.type != api.LOAD_BALANCER or strategy.load_balancer is not None)
 
 
 def held_domains(ic: IngressController) -> tuple[str, ...]:
-    """An IngressController holds its domain from its admission until it is gone."""
+    """An IngressController holds its domain until it is rejected or gone."""
     status = ic.status
-    return (status.domain,) if status and status.domain and api.is_true(status.conditions, ADMITTED) else ()
+    return (status.domain,) if status and status.domain and is_true(status.conditions, ADMITTED) else ()
 
 
 def domain_of(ic: IngressController, platform: Platform) -> str | None:
     return (ic.status.domain if ic.status else None) or ic.spec.domain or platform.domain or None
 
 
-def rival_among(holders: Iterable[str], ic: IngressController) -> str | None:
-    return next((name for name in holders if name != ic.metadata.name), None)
-
-
 def admit(
-    ic: IngressController, domain: str | None, rival: str | None, now: datetime
+    ic: IngressController, platform: Platform, rival: str | None, now: datetime, *, fips: bool
 ) -> IngressControllerStatus:
-    stored = ic.status or IngressControllerStatus()
-    if domain and not rival:
-        verdict = Condition(type=ADMITTED, status="True", reason="Valid")
-    else:
-        message = f"conflicts with: {rival}" if domain else "domain is required"
-        verdict = Condition(type=ADMITTED, status="False", reason="Invalid", message=message)
+    """`rival` is the other IngressController that holds the domain."""
+    stored, domain = ic.status or IngressControllerStatus(), domain_of(ic, platform)
+    faults = [] if domain else ["domain is required"]
+    faults += [f"conflicts with: {rival}"] if rival else []
+    faults += [*tls.faults(ic.spec, platform, fips=fips), *_buffer_faults(ic.spec), *_pattern_faults(ic.spec)]
+    verdict = fact(ADMITTED, False, "Invalid", "; ".join(faults)) if faults else fact(ADMITTED, True, "Valid")
     return replace(
         stored,
         domain=domain,
         endpoint_publishing_strategy=effective_strategy(
-            ic.spec.endpoint_publishing_strategy, stored.endpoint_publishing_strategy
+            ic.spec.endpoint_publishing_strategy, stored.endpoint_publishing_strategy, domain or "", platform
         ),
         observed_generation=ic.metadata.generation,
         conditions=with_condition(stored.conditions, verdict, now),
     )
 
 
-def effective_strategy(
-    given: PublishingStrategy | None, recorded: PublishingStrategy | None
-) -> PublishingStrategy:
-    given = given or PublishingStrategy(type=api.HOST_NETWORK)
-    result = recorded or given
-    # A spec that has moved to another type, which is not allowed, says nothing of the recorded one's
-    # parameters. Resetting them would move a live router's ports.
-    fallback = given if given.type == result.type else result
-    match result.type:
-        case api.HOST_NETWORK:
-            host = given.host_network or fallback.host_network or HostNetworkParameters()
-            host = HostNetworkParameters(
-                protocol=host.protocol or "TCP",
-                http_port=host.http_port or api.PORTS["http"],
-                https_port=host.https_port or api.PORTS["https"],
-                stats_port=host.stats_port or api.PORTS["metrics"],
-            )
-            return replace(result, host_network=host)
-        case api.NODE_PORT:
-            return replace(result, node_port=_with_protocol(given.node_port or fallback.node_port))
-        case api.PRIVATE:
-            return replace(result, private=_with_protocol(given.private or fallback.private))
-        case api.LOAD_BALANCER:
-            balancer = given.load_balancer or fallback.load_balancer or LoadBalancerParameters()
-            balancer = replace(
-                balancer,
-                scope=balancer.scope or "External",
-                dns_management_policy=balancer.dns_management_policy or "Managed",
-            )
-            return replace(result, load_balancer=balancer)
-    return result
+def _buffer_faults(spec: IngressControllerSpec) -> Iterator[str]:
+    whole = spec.tuning.header_buffer_bytes or 32768
+    reserved = spec.tuning.header_buffer_max_rewrite_bytes or 8192
+    if whole <= reserved:
+        yield (
+            f"spec.tuningOptions.headerBufferBytes ({whole}) must be above "
+            f"headerBufferMaxRewriteBytes ({reserved})"
+        )
 
 
-def _with_protocol(given: ProtocolParameters | None) -> ProtocolParameters:
-    return ProtocolParameters(protocol=(given.protocol if given else None) or "TCP")
+def _pattern_faults(spec: IngressControllerSpec) -> Iterator[str]:
+    import re2  # of the `ingress` extra, whose absence the settings report
+
+    options = re2.Options()
+    options.log_errors = False
+    for place, pattern in enumerate(spec.client_tls.allowed_subject_patterns if spec.client_tls else ()):
+        try:
+            re2.compile(pattern, options)
+        except re2.error as error:
+            why = error.args[0].decode(errors="replace").partition(":")[0]
+            yield f"spec.clientTLS.allowedSubjectPatterns[{place}], {pattern!r}, is no RE2 expression: {why}"

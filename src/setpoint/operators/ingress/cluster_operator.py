@@ -1,24 +1,27 @@
 """The status of the ClusterOperator `ingress`, which sums up all IngressControllers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from setpoint import Condition
-from setpoint.operators.ingress import api
-from setpoint.operators.ingress.api import (
+from setpoint import Condition, find_condition
+from setpoint.operators.ingress import names
+from setpoint.operators.ingress.api import IngressController
+from setpoint.operators.ingress.config_api import (
     ClusterOperatorStatus,
-    IngressController,
+    IngressConfig,
     OperandVersion,
     RelatedObject,
 )
-from setpoint.operators.ingress.conditions import merged
+from setpoint.operators.ingress.facts import fact, is_true, merged
+from setpoint.operators.ingress.settings import Settings
 
 # For each mirrored condition: the reasons for True and False, and the status when there is no default.
 _MIRRORED = {
     "Available": ({"True": "IngressAvailable", "False": "IngressUnavailable"}, "False"),
     "Degraded": ({"True": "IngressDegraded", "False": "IngressNotDegraded"}, "True"),
 }
+_EVALUATION = "EvaluationConditionsDetected"
 
 
 class Health(NamedTuple):
@@ -27,8 +30,15 @@ class Health(NamedTuple):
 
 
 def health_of(ic: IngressController) -> Health:
-    conditions = ic.status.conditions if ic.status else ()
-    return Health(ic.metadata.name, tuple(c for c in conditions if c.type in (*_MIRRORED, "Progressing")))
+    types = (*_MIRRORED, "Progressing", "Upgradeable", _EVALUATION)
+    return Health(ic.metadata.name, tuple(each for each in ic.conditions if each.type in types))
+
+
+def wanted_versions(settings: Settings) -> tuple[OperandVersion, ...]:
+    versions = {"operator": settings.release_version, "ingress-controller": settings.image}
+    if settings.canary_image:
+        versions["canary-server"] = settings.canary_image
+    return tuple(OperandVersion(name=name, version=version) for name, version in versions.items())
 
 
 def operator_status(
@@ -39,28 +49,64 @@ def operator_status(
     now: datetime,
 ) -> ClusterOperatorStatus:
     stored = stored or ClusterOperatorStatus()
-    all_available = bool(ics) and all(api.is_true(ic.conditions, "Available") for ic in ics)
+    all_available = bool(ics) and all(is_true(ic.conditions, "Available") for ic in ics)
     versions = wanted if all_available else stored.versions
-    default = next((ic for ic in ics if ic.name == api.DEFAULT), None)
+    default = next((ic for ic in ics if ic.name == names.DEFAULT), None)
     conditions = [
         _mirror("Available", default),
         _progressing(ics, [each for each in wanted if each not in versions]),
         _mirror("Degraded", default),
-        Condition(type="Upgradeable", status="True", reason="IngressControllersUpgradeable"),
+        _upgradeable(ics),
+        _evaluation(ics),
     ]
     return ClusterOperatorStatus(
         conditions=merged(stored.conditions, conditions, now), versions=versions, related_objects=related
     )
 
 
-def related_objects(namespace: str, *, has_router_namespace: bool) -> tuple[RelatedObject, ...]:
-    namespaces = dict.fromkeys([namespace, api.ROUTER_NAMESPACE] if has_router_namespace else [namespace])
-    return (
-        *(RelatedObject(group="", resource="namespaces", name=name) for name in namespaces),
+def component_objects(config: IngressConfig) -> tuple[RelatedObject, ...]:
+    routes = config.status.component_routes if config.status else ()
+    return tuple(each for route in routes for each in route.related_objects)
+
+
+def related_objects(
+    namespace: str, existing: Iterable[str], of_components: Iterable[RelatedObject]
+) -> tuple[RelatedObject, ...]:
+    """`existing` are those of the operands' namespaces that exist."""
+    related = [
+        *(RelatedObject(group="", resource="namespaces", name=name) for name in (namespace, *existing)),
         RelatedObject(
             group="operator.openshift.io", resource="ingresscontrollers", name="", namespace=namespace
         ),
+        *(
+            RelatedObject(
+                group="ingress.operator.openshift.io", resource="dnsrecords", name="", namespace=each
+            )
+            for each in (namespace, names.ROUTER_NAMESPACE)
+        ),
+        *of_components,
+    ]
+    return tuple(dict.fromkeys(related))
+
+
+def _those_with(ics: Sequence[Health], type: str, status: str) -> str:
+    return "\n".join(
+        f'IngressController "{ic.name}" has {type}={status}: {each.message or each.reason}'
+        for ic in ics
+        if (each := find_condition(ic.conditions, type)) and each.status == status
     )
+
+
+def _upgradeable(ics: Sequence[Health]) -> Condition:
+    if causes := _those_with(ics, "Upgradeable", "False"):
+        return fact("Upgradeable", False, "IngressControllersNotUpgradeable", causes)
+    return fact("Upgradeable", True, "IngressControllersUpgradeable")
+
+
+def _evaluation(ics: Sequence[Health]) -> Condition:
+    if causes := _those_with(ics, _EVALUATION, "True"):
+        return fact(_EVALUATION, True, "IngressControllersHaveEvaluationConditions", causes)
+    return fact(_EVALUATION, False, "AsExpected")
 
 
 def _mirror(type: str, default: Health | None) -> Condition:
@@ -68,7 +114,7 @@ def _mirror(type: str, default: Health | None) -> Condition:
     if default is None:
         message = "The default IngressController does not exist"
         return Condition(type=type, status=when_missing, reason="IngressDoesNotExist", message=message)
-    theirs = api.find(default.conditions, type)
+    theirs = find_condition(default.conditions, type)
     if theirs is None or theirs.status not in reasons:
         message = f"The default IngressController does not say whether it is {type.lower()}"
         return Condition(
@@ -83,9 +129,9 @@ def _mirror(type: str, default: Health | None) -> Condition:
 def _progressing(ics: Sequence[Health], unreported: list[OperandVersion]) -> Condition:
     causes = [] if ics else ["There is no IngressController."]
     for ic in ics:
-        if api.is_true(ic.conditions, "Progressing"):
+        if is_true(ic.conditions, "Progressing"):
             causes.append(f"IngressController {ic.name} is progressing.")
-        if not api.is_true(ic.conditions, "Available"):
+        if not is_true(ic.conditions, "Available"):
             causes.append(f"IngressController {ic.name} is not available.")
     causes += [f'Moving {each.name} to "{each.version}".' for each in unreported]
     if causes:

@@ -1,144 +1,91 @@
-"""`setpoint run ingress`: five small controllers that share their caches."""
+"""`setpoint run ingress`: its flags, and the controllers that it is made of."""
 
-from contextlib import suppress
+import logging
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Annotated, Any
 
-from setpoint import (
-    AlreadyExists,
-    Context,
-    LabelSelector,
-    LabelSelectorRequirement,
-    ObjectMeta,
-    Operator,
-    Pending,
-    Requeue,
-    Resource,
-    Scope,
-)
-from setpoint.kinds.apps_v1 import Deployment
-from setpoint.kinds.core_v1 import Namespace, Pod, Service
-from setpoint.operators.ingress import admission, api
-from setpoint.operators.ingress.api import (
-    ROUTER_NAMESPACE,
-    ClusterOperator,
-    Infrastructure,
-    IngressConfig,
-    IngressController,
-    IngressControllerSpec,
-    OperandVersion,
-)
-from setpoint.operators.ingress.cluster_operator import health_of, operator_status, related_objects
-from setpoint.operators.ingress.platform import Platform, platform_of
-from setpoint.operators.ingress.routers import keep_router, remove_router
+from setpoint import Operator
+from setpoint.operators.ingress import names, shared
+from setpoint.operators.ingress.settings import DEPRECATED_HAPROXY_VERSIONS, settings_from
 
-NAMESPACE_LABELS = {
-    "name": ROUTER_NAMESPACE,
-    "network.openshift.io/policy-group": "ingress",
-    "pod-security.kubernetes.io/enforce": "privileged",
-}
-_CONFIGS = [Scope(IngressConfig, name=api.CONFIG), Scope(Infrastructure, name=api.CONFIG)]
-_ROUTER_NAMESPACE = Scope(Namespace, name=ROUTER_NAMESPACE)
-_ROUTER_OBJECTS = [Scope(Deployment, namespace=ROUTER_NAMESPACE), Scope(Service, namespace=ROUTER_NAMESPACE)]
-_ROUTER_PODS = Scope(
-    Pod,
-    namespace=ROUTER_NAMESPACE,
-    labels=LabelSelector(match_expressions=(LabelSelectorRequirement(key=api.POD_LABEL, operator="Exists"),)),
-)
+log = logging.getLogger("setpoint.ingress")
+
+_UNUSED = "accepted for the Go operator's sake, and unused"
+# An account may grant only what it holds. OpenShift also wants `custom-host` of one that sets a subdomain.
+_RULES = [
+    *shared.ROUTER_RULES,
+    *shared.MONITORING_RULES,
+    shared.rule("route.openshift.io", "routes/custom-host", "create update"),
+]
 
 
 def operator(
-    *, image: str, release_version: str = "unknown", namespace: str = "openshift-ingress-operator"
+    *,
+    image: Annotated[str, "the router's image"],
+    release_version: Annotated[str, "reported as the operator's version"] = "unknown",
+    namespace: Annotated[str, "where the IngressControllers are"] = names.OPERATOR_NAMESPACE,
+    haproxy_image: Annotated[tuple[str, ...], "VERSION=IMAGE; repeats"] = (),
+    default_haproxy_version: Annotated[str | None, "required with --haproxy-image"] = None,
+    deprecated_haproxy_version: Annotated[
+        tuple[str, ...], "blocks upgrades; repeats"
+    ] = DEPRECATED_HAPROXY_VERSIONS,
+    canary_image: Annotated[str | None, "turns the canary on"] = None,
+    metrics_bind_addr: Annotated[str | None, "as --http"] = None,
+    metrics_cert_dir: Annotated[Path | None, "serve metrics over TLS, to authorized callers"] = None,
+    shutdown_file: Annotated[str | None, _UNUSED] = None,
+    gateway_api_operator_catalog: Annotated[str | None, _UNUSED] = None,
+    gateway_api_operator_channel: Annotated[str | None, _UNUSED] = None,
+    gateway_api_operator_version: Annotated[str | None, _UNUSED] = None,
+    istio_version: Annotated[str | None, _UNUSED] = None,
 ) -> Operator:
-    """--image is the router's. --namespace is where the IngressControllers are."""
-    if not image or image != image.strip():
-        raise ValueError(f"--image is {image!r}; give the router's image, such as example.com/router:1")
-    made = Operator("ingress")
-    ics = Scope(IngressController, namespace=namespace)
-    versions = (
-        OperandVersion(name="operator", version=release_version),
-        OperandVersion(name="ingress-controller", version=image),
+    """OpenShift's ingress operator, without Gateway API and without calls to a cloud's DNS."""
+    settings = settings_from(
+        image=image,
+        namespace=namespace,
+        release_version=release_version,
+        canary_image=canary_image,
+        haproxy_image=haproxy_image,
+        default_haproxy_version=default_haproxy_version,
+        deprecated_haproxy_version=deprecated_haproxy_version,
+    )
+    # These need the `ingress` extra, whose absence the settings have just reported.
+    from setpoint.operators.ingress import outside
+    from setpoint.operators.ingress.controllers import (
+        admission,
+        canary,
+        certificates,
+        cluster,
+        dns,
+        router,
+        routes,
     )
 
-    @made.controller(ics, reads=_CONFIGS, workers=1)  # one at a time, or two could take the same domain
-    async def admit(ctx: Context, ic: IngressController) -> None:
-        if ic.metadata.deletion_timestamp or admission.admitted_router(ic):
-            return
-        domain = admission.domain_of(ic, _platform(ctx))
-        rival = await _holder_of(ctx, domain, ic) if domain else None
-        await ctx.set_status(ic, admission.admit(ic, domain, rival, ctx.now()))
+    defaults: dict[str, Any] = {"http": metrics_bind_addr} if metrics_bind_addr else {}
+    if metrics_cert_dir:
+        defaults |= {"tls": True, "tls_cert_dir": metrics_cert_dir, "metrics_auth": True}
+    made = Operator("ingress", rules=_RULES, defaults=defaults)
+    made.lifespan(outside.keys)
+    made.lifespan(outside.network)
+    for topic in (admission, router, certificates, dns, routes, cluster):
+        topic.add_to(made, settings)
+    if settings.canary_image:
+        canary.add_to(made, settings, settings.canary_image)
 
-    @made.controller(ics, reads=[*_CONFIGS, _ROUTER_NAMESPACE, _ROUTER_PODS], writes=_ROUTER_OBJECTS)
-    async def router(ctx: Context, ic: IngressController) -> Requeue | None:
-        labels = {api.POD_LABEL: ic.metadata.name}
-        pods = ctx.list(Pod, namespace=ROUTER_NAMESPACE, labels=labels, view=lambda pod: pod.metadata.name)
-        if ic.metadata.deletion_timestamp:
-            await remove_router(ctx, ic, has_pods=bool(pods))
-        elif admitted := admission.admitted_router(ic):
-            platform = _platform(ctx)
-            _wait_for_namespace(ctx, ROUTER_NAMESPACE)
-            return await keep_router(ctx, ic, admitted, platform, image)
-        return None
+    no_gateways = "this operator has no Gateway API"
+    unused = {
+        "--shutdown-file": shutdown_file and "no cloud is called, so no trust bundle is loaded",
+        "--gateway-api-operator-catalog": gateway_api_operator_catalog and no_gateways,
+        "--gateway-api-operator-channel": gateway_api_operator_channel and no_gateways,
+        "--gateway-api-operator-version": gateway_api_operator_version and no_gateways,
+        "--istio-version": istio_version and no_gateways,
+    }
 
-    @made.singleton(
-        reads=[ics, _ROUTER_NAMESPACE], writes=[Scope(ClusterOperator, name=api.CLUSTER_OPERATOR)]
-    )
-    async def status(ctx: Context) -> None:
-        ours = ctx.get(ClusterOperator, api.CLUSTER_OPERATOR)
-        ours = ours or await ctx.create(ClusterOperator(metadata=ObjectMeta(name=api.CLUSTER_OPERATOR)))
-        healths = ctx.list(IngressController, namespace=namespace, view=health_of)
-        related = related_objects(namespace, has_router_namespace=_exists(ctx, Namespace, ROUTER_NAMESPACE))
-        await ctx.set_status(ours, operator_status(ours.status, healths, versions, related, ctx.now()))
-
-    @made.singleton(reads=[*_CONFIGS, Scope(Namespace, name=namespace)], writes=[ics])
-    async def default(ctx: Context) -> None:
-        if _exists(ctx, IngressController, api.DEFAULT, namespace):
-            return
-        platform = _platform(ctx)
-        if not platform.external_control_plane:
-            _wait_for_namespace(ctx, namespace)
-            meta = ObjectMeta(name=api.DEFAULT, namespace=namespace)
-            spec = IngressControllerSpec(replicas=platform.default_replicas)
-            with suppress(AlreadyExists):
-                await ctx.create(IngressController(metadata=meta, spec=spec))
-
-    @made.singleton(writes=[_ROUTER_NAMESPACE])
-    async def router_namespace(ctx: Context) -> None:
-        wanted = Namespace(metadata=ObjectMeta(name=ROUTER_NAMESPACE, labels=NAMESPACE_LABELS))
-        if _exists(ctx, Namespace, ROUTER_NAMESPACE):
-            await ctx.patch(wanted, {"metadata": {"labels": NAMESPACE_LABELS}})
-        else:
-            await ctx.create(wanted)
+    @made.lifespan
+    async def unused_flags() -> AsyncIterator[None]:
+        for flag, why in unused.items():
+            if why:
+                log.warning("%s has no effect: %s", flag, why)
+        yield
 
     return made
-
-
-def _platform(ctx: Context) -> Platform:
-    config, infrastructure = ctx.get(IngressConfig, api.CONFIG), ctx.get(Infrastructure, api.CONFIG)
-    if config is None or infrastructure is None:
-        missing = "infrastructures" if config else "ingresses"
-        raise Pending(f"{missing}.config.openshift.io/{api.CONFIG} does not exist")
-    return platform_of(config, infrastructure)
-
-
-def _exists(ctx: Context, kind: type[Resource], name: str, namespace: str | None = None) -> bool:
-    return bool(ctx.get(kind, name, namespace=namespace, view=lambda _: True))
-
-
-def _wait_for_namespace(ctx: Context, name: str) -> None:
-    if not _exists(ctx, Namespace, name):
-        raise Pending(f"the namespace {name} does not exist")
-
-
-async def _holder_of(ctx: Context, domain: str, ic: IngressController) -> str | None:
-    """The other IngressController that has the domain. Its going wakes the one that it keeps out."""
-    namespace, index = ic.metadata.namespace, (admission.held_domains, domain)
-    cached = ctx.list(
-        IngressController, namespace=namespace, index=index, view=lambda each: each.metadata.name
-    )
-    if rival := admission.rival_among(cached, ic):
-        return rival
-    # The cache knows of every admission that was answered, but not of one whose answer was lost.
-    stored = await ctx.client.list(IngressController, namespace=namespace)
-    holders = (each.metadata.name for each in stored if domain in admission.held_domains(each))
-    if rival := admission.rival_among(holders, ic):
-        raise Pending(f"{rival} has just taken the domain {domain}", after=1)
-    return None

@@ -1,172 +1,101 @@
-"""A router's Deployment.
+"""A router's Deployment, laid over the stored one so that its Pods restart only for a real change."""
 
-Each function lays our fields over the stored object, so that what the server defaults and what others add
-stays, and an object that is already right comes out equal. Like the server, we keep false and "" as absent.
-"""
+import json
+from hashlib import sha256
 
-from collections.abc import Mapping
-
-from setpoint import LabelSelector, ObjectMeta, replace
+from setpoint import LabelSelector, ObjectMeta, replace, to_dict
 from setpoint.kinds.apps_v1 import Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment
-from setpoint.kinds.core_v1 import (
-    Container,
-    ContainerPort,
-    EnvVar,
-    HTTPGetAction,
-    PodSpec,
-    PodTemplateSpec,
-    Probe,
-    Toleration,
+from setpoint.kinds.core_v1 import Container, PodSpec, PodTemplateSpec, Service
+from setpoint.operators.ingress import api, names
+from setpoint.operators.ingress.overlay import metadata_over, template_over
+from setpoint.operators.ingress.placement import placed
+from setpoint.operators.ingress.pod import MANAGEMENT_ANNOTATION, router_pod
+from setpoint.operators.ingress.router import Router
+
+_OUR_POD_FIELDS = (
+    *("service_account_name", "automount_service_account_token", "share_process_namespace"),
+    *("priority_class_name", "termination_grace_period_seconds", "host_network", "dns_policy"),
+    *("init_containers", "containers", "volumes"),
+    *("node_selector", "tolerations", "topology_spread_constraints", "affinity"),
 )
-from setpoint.operators.ingress import api
-from setpoint.operators.ingress.admission import Router
-from setpoint.operators.ingress.api import HostNetworkParameters, Misconfigured, NodePlacement
-from setpoint.operators.ingress.platform import Platform
 
 
-def deployment_name(ic_name: str) -> str:
-    return f"router-{ic_name}"
-
-
-def selects_our_pods(stored: Deployment, router: Router) -> bool:
-    """A selector cannot be changed, so a Deployment with another must be replaced."""
-    return stored.spec is not None and stored.spec.selector.match_labels.get(api.POD_LABEL) == router.name
-
-
-def _with_labels(meta: ObjectMeta, labels: Mapping[str, str]) -> ObjectMeta:
-    return replace(meta, labels={**meta.labels, **labels})
-
-
-def router_deployment(
-    stored: Deployment | None, router: Router, platform: Platform, image: str
-) -> Deployment:
-    pod_label = {api.POD_LABEL: router.name}
-    stored = stored or Deployment(
-        metadata=ObjectMeta(name=deployment_name(router.name), namespace=api.ROUTER_NAMESPACE)
+def router_deployment(stored: Deployment | None, router: Router, balancer: Service | None) -> Deployment:
+    """`balancer` is the router's LoadBalancer Service, as it is stored. Raises `Misconfigured`."""
+    pod_label = {names.POD_LABEL: router.name}
+    meta = ObjectMeta(
+        name=names.router(router.name),
+        namespace=names.ROUTER_NAMESPACE,
+        labels={names.OWNER_LABEL: router.name},
     )
-    spec = stored.spec or DeploymentSpec(
-        selector=LabelSelector(match_labels=pod_label), template=PodTemplateSpec()
-    )
-    replicas = platform.default_replicas if router.spec.replicas is None else router.spec.replicas
-    template = replace(
-        spec.template,
-        metadata=_with_labels(spec.template.metadata or ObjectMeta(), pod_label),
-        spec=_pod(spec.template.spec or PodSpec(containers=()), router, platform, image),
-    )
-    strategy = DeploymentStrategy(type="RollingUpdate", rolling_update=_pace(router, platform, replicas))
+    # A selector cannot be changed, so a Deployment that selects other Pods is replaced.
+    if stored and stored.spec and stored.spec.selector.match_labels.get(names.POD_LABEL) == router.name:
+        spec = stored.spec
+    else:
+        stored = Deployment(metadata=meta)
+        spec = DeploymentSpec(selector=LabelSelector(match_labels=pod_label), template=PodTemplateSpec())
+    replicas = router.platform.default_replicas if router.spec.replicas is None else router.spec.replicas
     return replace(
         stored,
-        metadata=replace(_with_labels(stored.metadata, {api.OWNER_LABEL: router.name}), owner_references=()),
-        spec=replace(spec, replicas=replicas, min_ready_seconds=30, strategy=strategy, template=template),
+        metadata=replace(metadata_over(stored.metadata, meta), owner_references=()),
+        spec=replace(
+            spec,
+            replicas=replicas,
+            min_ready_seconds=30,
+            strategy=DeploymentStrategy(type="RollingUpdate", rolling_update=_pace(router, replicas)),
+            template=_template(spec.template, router, router_pod(router, balancer)),
+        ),
     )
 
 
-def _pace(router: Router, platform: Platform, replicas: int) -> RollingUpdateDeployment:
+def _pace(router: Router, replicas: int) -> RollingUpdateDeployment:
     if router.strategy.type == api.HOST_NETWORK:  # a second pod could not have the node's ports
         return RollingUpdateDeployment(max_unavailable="25%", max_surge=0)
-    gentle = platform.single_replica or replicas >= 4
+    gentle = router.platform.single_replica or replicas >= 4
     return RollingUpdateDeployment(max_unavailable="25%" if gentle else "50%", max_surge="25%")
 
 
-def _pod(stored: PodSpec, router: Router, platform: Platform, image: str) -> PodSpec:
-    placement = router.spec.node_placement or NodePlacement()
-    role = "master" if platform.on_control_plane else "worker"
-    default_nodes = {"kubernetes.io/os": "linux", f"node-role.kubernetes.io/{role}": ""}
-    on_host = router.strategy.type == api.HOST_NETWORK
-    container = next((each for each in stored.containers if each.name == "router"), Container(name="router"))
-    return replace(
-        stored,
-        service_account_name="router",
-        priority_class_name="system-cluster-critical",
-        termination_grace_period_seconds=3600,
-        tolerations=tuple(map(_as_stored, placement.tolerations)),
-        node_selector=placement.node_selector.match_labels if placement.node_selector else default_nodes,
-        host_network=on_host or None,
-        dns_policy="ClusterFirstWithHostNet" if on_host else "ClusterFirst",
-        containers=(_container(container, router, image, on_host),),
-    )
+def _template(stored: PodTemplateSpec, router: Router, pod: PodSpec) -> PodTemplateSpec:
+    """The stored hash stays while all else does: the Go operator's cannot be computed here."""
+    pod = _with_probe_timeouts(pod, stored.spec)
+    scc = "hostnetwork" if router.strategy.type == api.HOST_NETWORK else "restricted"
 
-
-def _as_stored(given: Toleration) -> Toleration:
-    return replace(
-        given, **{name: getattr(given, name) or None for name in ("key", "operator", "value", "effect")}
-    )
-
-
-def _container(stored: Container, router: Router, image: str, on_host: bool) -> Container:
-    ports = _host_ports(router) if on_host else api.PORTS
-    host = "localhost" if on_host else None
-    return replace(
-        stored,
-        image=image,
-        ports=tuple(
-            ContainerPort(name=name, container_port=port, host_port=port if on_host else None, protocol="TCP")
-            for name, port in ports.items()
-        ),
-        env=tuple(
-            EnvVar(name=name, value=value or None) for name, value in _env(router, ports, on_host).items()
-        ),
-        liveness_probe=_probe(stored.liveness_probe, host, ports["metrics"], "/healthz"),
-        readiness_probe=_probe(stored.readiness_probe, host, ports["metrics"], "/healthz/ready"),
-    )
-
-
-def _host_ports(router: Router) -> dict[str, int]:
-    given = router.strategy.host_network or HostNetworkParameters()
-    chosen = {"http": given.http_port, "https": given.https_port, "metrics": given.stats_port}
-    ports = {name: port or api.PORTS[name] for name, port in chosen.items()}
-    if len(set(ports.values())) < len(ports):
-        raise Misconfigured(
-            "spec.endpointPublishingStrategy.hostNetwork has httpPort {http}, httpsPort {https} and "
-            "statsPort {metrics}; give each its own".format_map(ports)
+    def wanted(template_hash: str) -> PodTemplateSpec:
+        meta = ObjectMeta(
+            labels={names.POD_LABEL: router.name, names.HASH_LABEL: template_hash},
+            annotations={**MANAGEMENT_ANNOTATION, "openshift.io/required-scc": scc},
         )
-    return ports
+        return PodTemplateSpec(metadata=meta, spec=placed(pod, router, template_hash))
+
+    held = stored.metadata.labels.get(names.HASH_LABEL, "") if stored.metadata else ""
+    if held.isalnum() and template_over(stored, wanted(held), _OUR_POD_FIELDS) == stored:
+        return stored
+    digest = sha256(json.dumps(to_dict(wanted("")), sort_keys=True).encode()).hexdigest()[:10]
+    return template_over(stored, wanted(digest), _OUR_POD_FIELDS)
 
 
-def _probe(stored: Probe | None, host: str | None, port: int, path: str) -> Probe:
-    stored = stored or Probe()
-    action = replace(
-        stored.http_get or HTTPGetAction(port=port), host=host, port=port, path=path, scheme="HTTP"
-    )
-    return replace(stored, http_get=action, exec=None, grpc=None, tcp_socket=None)
+def _with_probe_timeouts(pod: PodSpec, stored: PodSpec | None) -> PodSpec:
+    """Users may give the router's probes more time."""
+    (ours, *others), theirs = pod.containers, _router_container(stored)
+    for name in ("liveness_probe", "readiness_probe", "startup_probe"):
+        probe = getattr(theirs, name)
+        if probe and probe.timeout_seconds not in (None, 1):
+            ours = replace(
+                ours, **{name: replace(getattr(ours, name), timeout_seconds=probe.timeout_seconds)}
+            )
+    return replace(pod, containers=(ours, *others))
 
 
-def _env(router: Router, ports: Mapping[str, int], on_host: bool) -> dict[str, str]:
-    spec, strategy = router.spec, router.strategy
-    env = {
-        "ROUTER_SERVICE_NAME": router.name,
-        "ROUTER_SERVICE_NAMESPACE": api.ROUTER_NAMESPACE,
-        "ROUTER_DOMAIN": router.domain,
-        "ROUTER_CANONICAL_HOSTNAME": f"router-{router.name}.{router.domain}",
-        "STATS_PORT": str(ports["metrics"]),
-        "ROUTER_THREADS": str((spec.tuning_options.thread_count if spec.tuning_options else None) or 4),
-    }
-    if on_host:
-        env.update(ROUTER_SERVICE_HTTP_PORT=str(ports["http"]), ROUTER_SERVICE_HTTPS_PORT=str(ports["https"]))
-    parameters = {
-        api.HOST_NETWORK: strategy.host_network,
-        api.NODE_PORT: strategy.node_port,
-        api.PRIVATE: strategy.private,
-    }.get(strategy.type)
-    if parameters is not None and parameters.protocol == "PROXY":
-        env["ROUTER_USE_PROXY_PROTOCOL"] = "true"
-    if spec.route_selector is not None:
-        env["ROUTE_LABELS"] = _selector_text(spec.route_selector, "routeSelector")
-    if spec.namespace_selector is not None:
-        env["NAMESPACE_LABELS"] = _selector_text(spec.namespace_selector, "namespaceSelector")
-    return env
+def _router_container(pod: PodSpec | None) -> Container:
+    containers = pod.containers if pod else ()
+    return next((each for each in containers if each.name == "router"), Container(name="router"))
 
 
-def _selector_text(selector: LabelSelector, field: str) -> str:
-    """As Go writes it. `str(selector)` means the same, but shortens `a in (x)` to `a=x`."""
-    try:
-        str(selector)
-    except ValueError as error:
-        raise Misconfigured(f"spec.{field} is invalid: {error}") from None
-    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
-    terms = [(key, f"{key}={value}") for key, value in selector.match_labels.items()]
-    terms += [
-        (term.key, forms[term.operator].format(term.key, ",".join(sorted(term.values))))
-        for term in selector.match_expressions
-    ]
-    return ",".join(text for _, text in sorted(terms, key=lambda term: term[0]))
+def env_of(deployment: Deployment) -> dict[str, str]:
+    container = _router_container(deployment.spec.template.spec if deployment.spec else None)
+    return {each.name: each.value or "" for each in container.env}
+
+
+def mounts_secret(deployment: Deployment, name: str) -> bool:
+    pod = deployment.spec.template.spec if deployment.spec else None
+    return any(each.secret and each.secret.secret_name == name for each in (pod.volumes if pod else ()))

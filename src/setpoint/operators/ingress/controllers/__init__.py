@@ -1,0 +1,1 @@
+"""The operator's reads and writes. Each topic's `add_to` registers its controllers."""
