@@ -2,10 +2,13 @@
 
 import asyncio
 
+from setpoint import from_dict
 from setpoint.kinds.coordination_v1 import Lease
+from setpoint.kinds.core_v1 import Service
 from setpoint.operators.karmada.api import Cluster, ClusterResourceBinding, ResourceBinding
 from setpoint.testing import eventually, install_crds
 from tests.operators.karmada import objects
+from tests.operators.karmada.test_estimator import StandIn
 from tests.production.process import fetch
 from tests.production.proxy import answer, status
 
@@ -53,3 +56,27 @@ async def test_it_outlasts_the_server_of_clusters(start, proxy, client, namespac
     leases = await client.list(Lease, namespace=namespace)
     assert [each.metadata.name for each in leases] == ["default-scheduler", "karmada-scheduler"]
     assert "these flags have no effect here: --logtostderr" in process.log
+
+
+async def test_a_stop_closes_the_connections_and_frees_the_lease(start, client, namespace):
+    await install_crds(client, Cluster, ResourceBinding, ClusterResourceBinding)
+    async with StandIn(1).serving() as estimator:
+        ports = [{"port": 10352, "targetPort": estimator.port}]
+        spec = {"type": "ExternalName", "externalName": "127.0.0.1", "ports": ports}
+        await client.create(
+            from_dict(Service, {"metadata": {"name": "e-a", "namespace": namespace}, "spec": spec})
+        )
+        await client.create(objects.cluster("a"))
+        process = start(
+            *("scheduler", "--metrics-bind-address=0", "--health-probe-bind-address=0"),
+            *(f"--leader-elect-resource-namespace={namespace}", "--enable-scheduler-estimator"),
+            *(
+                f"--scheduler-estimator-service-namespace={namespace}",
+                "--scheduler-estimator-service-prefix=e",
+            ),
+        )
+        await process.says("connected to the estimator of a")
+        process.child.terminate()
+        assert await process.ends() == 0
+    assert "WARNING" not in process.log and "ERROR" not in process.log
+    assert not (await client.get(Lease, "karmada-scheduler", namespace=namespace)).spec.holder_identity
