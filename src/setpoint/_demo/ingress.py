@@ -48,13 +48,18 @@ def rolled_out(deployment: Deployment) -> DeploymentStatus:
 
 async def play(stage: Stage) -> None:
     client = stage.client
+    try:
+        ingress = operator(image="example.test/router:1", release_version="4.20.0")
+    except ValueError as error:  # the other stories need only the extra `cluster`
+        stage.say(f"This story is skipped, because {error}")
+        return
     await install_crds(client, *KINDS)
     for name in (names.OPERATOR_NAMESPACE, names.MANAGED_NAMESPACE):
         await client.apply(Namespace(metadata=ObjectMeta(name=name)))
     for obj in cluster_config("apps.example.test"):
         await client.create(obj)
     stage.say("The operator starts on a cluster that has no IngressController.")
-    async with running(operator(image="example.test/router:1", release_version="4.20.0"), client) as run:
+    async with running(ingress, client) as run:
         await _bring_up(stage)
         await _meddle(stage, run)
         await _ignore_others(stage, run)

@@ -10,12 +10,13 @@ from collections.abc import Sequence
 
 from setpoint._cli.programs import run
 from setpoint.operators.ingress.canary import PORTS
+from setpoint.operators.ingress.names import METRICS_ADDRESS
 
 
 def main() -> int:
     arguments = sys.argv[1:]
     if arguments[:1] == ["start"]:
-        return run("ingress", ["--metrics-bind-addr=127.0.0.1:60000", *arguments[1:]])
+        return run("ingress", [f"--metrics-bind-addr={METRICS_ADDRESS}", *arguments[1:]])
     parser = argparse.ArgumentParser(prog="ingress-operator", description="OpenShift's ingress operator.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     commands.add_parser("start", help="as `setpoint run ingress`")

@@ -63,6 +63,7 @@ def operator(
 
     defaults: dict[str, Any] = {"http": metrics_bind_addr} if metrics_bind_addr else {}
     if metrics_cert_dir:
+        defaults.setdefault("http", names.METRICS_ADDRESS)
         defaults |= {"tls": True, "tls_cert_dir": metrics_cert_dir, "metrics_auth": True}
     made = Operator("ingress", rules=_RULES, defaults=defaults)
     made.lifespan(outside.keys)

@@ -19,6 +19,8 @@ DNS_FINALIZER = "operator.openshift.io/ingress-dns"
 
 PORTS = {"http": 80, "https": 443, "metrics": 1936}
 
+METRICS_ADDRESS = "127.0.0.1:60000"
+
 ROUTER_ACCOUNT = "router"
 SERVICE_CA = "service-ca-bundle"
 CA_SECRET = "router-ca"

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from setpoint import ObjectMeta, OwnerReference, Resource, replace, to_dict
 from setpoint.kinds.apps_v1 import DaemonSet, Deployment
-from setpoint.kinds.core_v1 import PodSpec, PodTemplateSpec, Secret
+from setpoint.kinds.core_v1 import PodTemplateSpec, Secret
 from setpoint.kinds.networking_v1 import IngressClass
 from setpoint.kinds.rbac_v1 import ClusterRoleBinding, RoleBinding
 from setpoint.operators.ingress.operand_api import Route
@@ -66,7 +66,9 @@ def template_over(
 
     Any change of a template restarts its Pods, so one that differs only in order or in defaults is kept.
     """
-    held = stored.spec or PodSpec(containers=())
+    if stored.spec is None:
+        return wanted
+    held = stored.spec
     pod = replace(held, **{name: getattr(wanted.spec, name) for name in fields})
     return PodTemplateSpec(
         metadata=metadata_over(stored.metadata or ObjectMeta(), wanted.metadata or ObjectMeta()),

@@ -103,6 +103,8 @@ async def keep(
 
 async def put(ctx: Context, stored: R | None, wanted: R, *, owner: Resource | None = None) -> R | None:
     """Makes `stored` into `wanted`. None if that waits for a deletion, whose end will bring another pass."""
+    if stored == wanted:  # the read of `stored` already watches it
+        return stored
     if stored is not None:
         if immutable_part(stored) == immutable_part(wanted):
             return await ctx.update(stored, wanted)
