@@ -87,6 +87,14 @@ def test_an_addon_that_is_about_to_be_uninstalled_is_not_handed_the_defaults():
     assert plan(cma, [], [member_of(running_hooks)], NOW).steps == []
 
 
+def test_an_addon_that_left_its_placement_is_still_given_the_hashes_that_its_hooks_need():
+    left = addon("c1", references=[reference("a")])
+    left = replace(left, metadata=replace(left.metadata, deletion_timestamp=NOW, finalizers=[PRE_DELETE]))
+    status = {"installProgressions": [{"namespace": "hub", "name": "p", "configReferences": [GIVEN]}]}
+    made = plan(management(placements=[], status=status), [Selection(ONE_BY_ONE, [])], [member_of(left)], NOW)
+    assert [named(each.desired) for each in made.steps] == [[("a", "h1")]]
+
+
 def test_the_last_placement_takes_a_cluster_only_once_it_has_an_addon():
     made, after = step([addon("c1"), addon("c2")], ("c1 c2 c3", [GIVEN]), ("c2 c3", [reference("b", "h2")]))
     assert [named(each.status.config_references) for each in after.values()] == [[("a", "h1")], [("b", "h2")]]

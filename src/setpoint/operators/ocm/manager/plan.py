@@ -21,7 +21,7 @@ from setpoint.operators.ocm.api import (
     ManagementStatus,
     Reference,
 )
-from setpoint.operators.ocm.common import identity_of
+from setpoint.operators.ocm.common import identity_of, with_hash
 from setpoint.operators.ocm.manager.groups import Group, clusters_in
 from setpoint.operators.ocm.manager.layers import by_placements, desired_references, handed_over, layer
 from setpoint.operators.ocm.manager.rollout import Choice, Fleet, Standing, State
@@ -52,7 +52,8 @@ class Member(NamedTuple):
     reason: str | None  # of the Progressing condition
     since: float | None
     configured: bool | None  # None unless the condition is one of ours, word for word
-    uninstalled: bool  # it is being deleted, and has no hooks left that need its configs
+    deleting: bool
+    has_hooks: bool
 
 
 class Selection(NamedTuple):
@@ -98,7 +99,8 @@ def member_of(addon: ManagedClusterAddOn) -> Member:
         progress.reason if progress else None,
         since.timestamp() if since else None,
         next((value for value, ours in CONFIGURED.items() if words == ours), None),
-        meta.deletion_timestamp is not None and {PRE_DELETE, HOSTING_PRE_DELETE}.isdisjoint(meta.finalizers),
+        meta.deletion_timestamp is not None,
+        not {PRE_DELETE, HOSTING_PRE_DELETE}.isdisjoint(meta.finalizers),
     )
 
 
@@ -169,11 +171,8 @@ class Planner:
             if ledger := self._ledger_of.get(member.cluster):
                 ledger.add(member)
                 self._count_as_taken(member.cluster, ledger, 1)
-            # One that is about to be uninstalled must not be handed the defaults: its agent would be moved.
-            elif member.uninstalled or not by_placements(cma):
-                need = _need(cma.status.default_config_references, member.own, member.references)
-                if step := _step(member, need, True):
-                    self._unplaced[member.cluster] = step
+            elif step := _unplaced_step(cma, member):
+                self._unplaced[member.cluster] = step
 
     def _count_as_taken(self, cluster: str, taker: "_Ledger", change: int) -> None:
         for ledger in self._ledgers:
@@ -256,6 +255,25 @@ def _step(member: Member, need: _Need, chosen: bool) -> Step | None:
         return None
     configured = chosen or need.state is State.SUCCEEDED
     return None if member.configured is configured else Step(member, configured, None)
+
+
+def _unplaced_step(cma: ClusterManagementAddOn, member: Member) -> Step | None:
+    defaults = cma.status.default_config_references
+    if not by_placements(cma) or (member.deleting and not member.has_hooks):
+        return _step(member, _need(defaults, member.own, member.references), True)
+    if not member.deleting:
+        return None  # it is about to be uninstalled, and the defaults would move its agent first
+    # Its hooks are rendered from the configs that it has, which may have been handed over with no hash yet.
+    listed = [
+        *defaults,
+        *(each for entry in cma.status.install_progressions for each in entry.config_references),
+    ]
+    hashes = {identity_of(each): each.desired_config.spec_hash for each in listed}
+    hashed = tuple(
+        with_hash(each, each.desired_config.spec_hash or hashes.get(identity_of(each), ""))
+        for each in member.references
+    )
+    return None if hashed == member.references else Step(member, True, hashed)
 
 
 def _reported(
