@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kinds bench
+.PHONY: demo test test-slow lint kinds bench
 
 demo: .venv/installed
 	$(BIN)/setpoint demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile -m "not slow"
+
+test-slow: .venv/installed
+	$(BIN)/pytest -q -n 3 -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -67,6 +67,9 @@ class Tap:
                     yield [line]
                     await asyncio.sleep(0)
 
+    def drop_idle(self):
+        pass
+
     def close(self):
         pass
 

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from prometheus_client import REGISTRY, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from setpoint._admin.view import OperatorView
+from setpoint._admin.view import OperatorView, ShardsView
+from setpoint._cluster.cluster import Cluster
 from setpoint._controller.controller import Controller
 from setpoint._controller.sources import SourceRunner
 from setpoint._journal.stats import BUCKETS, Histogram
@@ -131,6 +132,31 @@ def _of_sources(sources: Sequence[SourceRunner]) -> Iterator[Metric]:
     yield family
 
 
+def _of_fleet(clusters: list[Cluster]) -> Iterator[Metric]:
+    """While a kubeconfig is being rotated, two connections have one name. The newer one counts."""
+    named = {each.name: each for each in clusters}
+    informers = {name: list(each.cache.informers.values()) for name, each in named.items()}
+    up = (([name], float(not any(each.is_broken for each in held))) for name, held in informers.items())
+    yield _family(Gauge, "setpoint_cluster_up", "1 while all its watches work", "cluster", up)
+    sizes = (([name], sum(len(each.store.entries) for each in held)) for name, held in informers.items())
+    yield _family(Gauge, "setpoint_cluster_cache_objects", "Objects cached from it", "cluster", sizes)
+    requests = (
+        ((name, str(code or "<error>"), method), count)
+        for name, each in named.items()
+        for (method, code), count in dict(each.api.requests).items()
+    )
+    yield _family(Counter, "setpoint_cluster_requests", "Requests to it", "cluster code method", requests)
+
+
+def _of_shards(shards: ShardsView | None) -> Iterator[Metric]:
+    if shards is not None:
+        served = set(shards.served)
+        held = (([str(shard)], float(shard in served)) for shard in range(shards.count))
+        yield _family(
+            Gauge, "setpoint_shard_held", "1 for each shard that this replica serves", "shard", held
+        )
+
+
 def _buckets(histogram: Histogram) -> list[tuple[str, float]]:
     return list(zip(_BOUNDS, accumulate(histogram.counts), strict=True))
 
@@ -145,6 +171,8 @@ def collect(operator: OperatorView) -> list[Metric]:
         *_of_controllers(operator.controllers),
         *_of_caches(operator),
         *_of_sources(operator.sources),
+        *_of_fleet(operator.fleet.clusters),
+        *_of_shards(operator.sharder),
         _family(Counter, "rest_client_requests", "Requests to the API server", "code host method", requests),
         _family(Gauge, "leader_election_master_status", "1 on the leader, 0 on a standby", "name", leading),
         _family(

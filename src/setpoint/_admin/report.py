@@ -7,9 +7,10 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
-from setpoint._admin.view import OperatorView
+from setpoint._admin.view import OperatorView, ShardsView
 from setpoint._cache.causes import Cause, Signal
 from setpoint._controller.controller import Controller
+from setpoint._controller.shards import shard_of
 from setpoint._journal.differences import differences_in
 from setpoint._journal.journal import Record
 from setpoint._journal.wording import address_text, cause_text, change_verb, subscription_text
@@ -26,6 +27,8 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
     whole = bool(path) or (bool(kind) and all(each.kind is None for each in controllers))
     if path:
         states = [state for each in controllers for state in _find(each, path)]
+        if not states and operator.sharder is not None:
+            _refuse_if_elsewhere(operator, operator.sharder, controllers, path)
         if not states and all(each.started for each in controllers):
             raise UsageError(
                 f"{operator.name} knows no {kind} {path}: it does not exist, or is outside the controller's "
@@ -46,15 +49,30 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
             key["waitsOn"] = [topic.describe() for topic in state.topics]
     return {
         "operator": operator.name,
-        "leading": operator.leading,
+        "leading": operator.leading or bool(operator.sharder and operator.sharder.served),
+        "shards": operator.sharder and {"count": operator.sharder.count, "served": operator.sharder.served},
         "unstarted": [each.name for each in controllers if not each.started],
         "brokenWatches": [
             {"kind": str(f), "error": str(f.error)}
-            for f in list(operator.cluster.cache.informers.values())
+            for cluster in (operator.cluster, *operator.fleet.clusters)
+            for f in list(cluster.cache.informers.values())
             if f.is_broken
         ],
         "keys": keys,
     }
+
+
+def _refuse_if_elsewhere(
+    operator: OperatorView, shards: ShardsView, controllers: list[Controller], path: str
+) -> None:
+    namespace, _, name = path.rpartition("/")
+    for store in (store for each in controllers for store in each.stores):
+        for key in list(store.entries):
+            if key[1] == name and namespace in ("", key[0]):
+                holder = shards.holder_of(shard := shard_of(key, shards.count)) or "no replica"
+                raise UsageError(
+                    f"{path} is in shard {shard} of {operator.name}, which {holder} holds; ask there"
+                )
 
 
 def spell_out(report: Report) -> Report:

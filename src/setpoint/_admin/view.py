@@ -4,9 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from setpoint._cluster.cluster import Cluster
+from setpoint._cluster.fleet import Fleet
 from setpoint._controller.controller import Controller
 from setpoint._controller.sources import SourceRunner
 from setpoint._journal.journal import Journal
+
+
+class ShardsView(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def served(self) -> Sequence[int]: ...
+
+    def holder_of(self, shard: int) -> str:
+        """The identity of the replica that holds it; empty if none does."""
 
 
 class OperatorView(Protocol):
@@ -17,6 +29,12 @@ class OperatorView(Protocol):
 
     @property
     def cluster(self) -> Cluster: ...
+
+    @property
+    def fleet(self) -> Fleet: ...
+
+    @property
+    def sharder(self) -> ShardsView | None: ...
 
     @property
     def controllers(self) -> Sequence[Controller]: ...
@@ -33,7 +51,7 @@ class OperatorView(Protocol):
 
     @property
     def leading(self) -> bool:
-        """Whether passes run here. They always do without leader election."""
+        """Whether this replica holds the operator's Lease, or needs none."""
 
     @property
     def leases(self) -> Mapping[str, bool]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from functools import partial
+from itertools import count
 
 from setpoint._cache.causes import GroupKind
 from setpoint._cache.functions import Function, pin
@@ -12,6 +13,7 @@ from setpoint._cache.store import Store
 from setpoint._cache.warming import Budget, Warming
 from setpoint._client.api import Api
 from setpoint._client.entry import Entry, Key
+from setpoint._client.errors import ApiError, NoSuchKind, Unreachable
 from setpoint._client.listing import Selection
 from setpoint._client.tasks import TaskSet
 from setpoint._model.resource import Resource, group_of
@@ -23,7 +25,7 @@ class Cache:
     """Has one informer for each selection, whichever models and controllers ask for it.
 
     What is recorded here reaches every store that covers the object, so no reader is behind another (G6).
-    Informers that are asked for before `start` run for good. One that is asked for later runs while its
+    Informers that are asked for before `start`, or as `lasting`, run for good. Any other runs while its
     `availability` has subscribers.
     """
 
@@ -37,7 +39,7 @@ class Cache:
         # For each kind, its other cached API versions. Only the server can convert an answer for them.
         self.other_versions: dict[tuple[str, str], list[type[Resource]]] = {}
 
-    def informer(self, selection: Selection, verbs: Iterable[str]) -> Informer:
+    def informer(self, selection: Selection, verbs: Iterable[str], *, lasting: bool = False) -> Informer:
         """With no verb it holds no objects, and only finds out whether the kind is served."""
         kind, verbs = selection.kind, set(verbs)
         name = (kind.api_version, kind.kind, kind.namespaced, bool(verbs), *selection[1:])
@@ -52,6 +54,10 @@ class Cache:
                 task = self._tasks.start(informer.run())
                 informer.availability.on_unused = partial(self._linger, name, task)
                 self._linger(name, task)
+        if lasting and informer in self._lingering:
+            self._lingering.pop(informer).cancel()
+        if lasting:
+            informer.availability.on_unused = None
         informer.verbs |= verbs
         return informer
 
@@ -77,6 +83,50 @@ class Cache:
             warming = lists.warming[question] = Warming(store.group_kind)
             self._tasks.start(warming.run(step, self._api.environment.monotonic, lists.warming, question))
         return lists.warming[question]
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self._cluster)
+
+    def relist(self) -> None:
+        for informer in self.informers.values():
+            informer.relist()
+
+    def close(self) -> None:
+        """Lets go of every object, once the informers have been cancelled."""
+        for timer in self._lingering.values():
+            timer.cancel()
+        for informer in self.informers.values():
+            informer.availability.on_unused = None
+            informer.store.clear()  # the journal may still refer to its topics
+
+    def confirm_later(self, kind: type[Resource], key: Key, error: Exception) -> None:
+        """Finds out what became of a write with no answer. Until then its kind cannot be read (G6).
+
+        This is for another cluster: a pass that asked it first would wait for it, whatever else it has to do.
+        """
+        ticket, stores = object(), self.stores_of(kind.api_version, kind.kind)
+        informers = [
+            each for each in self.informers.values() if each.store in stores and each.store.covers(key)
+        ]
+
+        async def confirm() -> None:
+            for attempt in count():
+                try:
+                    await self.refresh(kind, key)
+                except NoSuchKind:
+                    pass
+                except (ApiError, Unreachable, ValueError):
+                    await asyncio.sleep(min(0.1 * 2 ** min(attempt, 10), 10))
+                    continue
+                for informer in informers:
+                    informer.availability.resume(ticket)
+                return
+
+        assert self._tasks is not None
+        self._tasks.start(confirm())
+        for informer in informers:
+            informer.availability.suspend(ticket, error)
 
     def stores_of(self, api_version: str, kind: str) -> list[Store]:
         return self._stores.get((api_version, kind), [])

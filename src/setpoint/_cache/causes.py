@@ -57,6 +57,7 @@ class Changed(msgspec.Struct, eq=False):
 
 class Reason(enum.Enum):
     STARTED = enum.auto()
+    TAKEN_OVER = enum.auto()
     CREATED = enum.auto()
     CREATED_AGAIN = enum.auto()
     RETRY = enum.auto()

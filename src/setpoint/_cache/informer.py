@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import aclosing
+from functools import partial
 
 from setpoint._cache.availability import Availability, State
 from setpoint._cache.store import Store
@@ -10,13 +11,14 @@ from setpoint._client.api import Api, NotKubernetes
 from setpoint._client.errors import ApiError, NoSuchKind, Unreachable
 from setpoint._client.polling import poll
 from setpoint._client.watcher import Connected, Failed, Listed, Received, list_and_watch
-from setpoint._model.errors import DefinitionError, UsageError
 from setpoint._model.field_selectors import selector_text
 from setpoint._model.printable import logger_named
 
 log = logger_named("setpoint")
 
 REFUSAL_SECONDS = 5.0  # rights that were granted along with the Deployment may take a moment to hold
+CUT_OFF_SECONDS = 60.0  # after which another cluster's cache no longer passes for that cluster
+_RESTART_SECONDS = 30.0
 
 
 def _is_routine(error: Exception) -> bool:
@@ -34,12 +36,18 @@ class Informer:
     def __init__(self, api: Api, store: Store) -> None:
         self.store = store
         self.synced = asyncio.Event()
+        self.current = asyncio.Event()  # cleared only by `relist`
+        self.current.set()
+        self.is_remote = bool(store.group_kind.cluster)
         self.availability = Availability(store.group_kind)
         self.required = False  # the start and the probes wait for it
         self.verbs: set[str] = set()  # the reads that its Scopes allow; without watch, it polls
         self.error: Exception | None = None
         self.broken_since: float | None = None
         self._api = api
+        self._restart: asyncio.Timeout | None = None
+        self._must_relist = False
+        self._cut_off: asyncio.TimerHandle | None = None
         self._refused_since: float | None = None
         self._failed_at: float | None = None  # the first failure since a watch last did its job
         self._is_open = self._fails_after_opening = False
@@ -56,16 +64,44 @@ class Informer:
         return self.error is not None and (self.required or self.availability.state is not State.ABSENT)
 
     def __str__(self) -> str:
-        return self.store.kind.kind + (f" ({self.scope})" if self.scope else "")
+        where = f" in the cluster {self.store.group_kind.cluster}" if self.is_remote else ""
+        return self.store.kind.kind + (f" ({self.scope})" if self.scope else "") + where
 
     async def run(self) -> None:
-        """Runs for ever, unless the first list fails in a way that waiting will not mend."""
+        """Runs for ever, unless it is required and waiting will not mend the failure of its first list."""
         try:
-            await self._follow()
-        except (DefinitionError, UsageError) as error:  # the wrong scope, or a kind that is not stored
-            if self.required:
-                raise
-            self.availability.failed(error)
+            while True:
+                try:
+                    async with asyncio.timeout(None) as self._restart:
+                        self._must_relist = self._is_open = False
+                        await self._follow()
+                except TimeoutError:
+                    if not self._must_relist:
+                        raise
+                except Exception as error:  # the wrong scope, a kind that is not stored, or a strange server
+                    if self.required:
+                        raise
+                    self._restart = None
+                    self._failed(error)
+                    await asyncio.sleep(_RESTART_SECONDS)
+        finally:
+            self._restart = None
+            if self._cut_off is not None:
+                self._cut_off.cancel()
+
+    def relist(self) -> None:
+        """Starts again from a new list. `current` is set once the store holds all that is stored now."""
+        if self.verbs and self._restart is not None and not self._must_relist:
+            self._must_relist = True
+            self.current.clear()
+            self._restart.reschedule(0)
+            if self.is_remote or self.availability.on_unused:  # no pass waits for these before it starts
+                self.availability.suspend("relist", None)
+
+    def _list_ended(self) -> None:
+        if not self._must_relist:
+            self.current.set()
+            self.availability.resume("relist")
 
     async def _follow(self) -> None:
         api, selection = self._api, self.store.selection
@@ -83,6 +119,8 @@ class Informer:
                     self.store.replace(step.snapshot)
                     self.synced.set()
                     self.availability.enter(State.SYNCED)
+                    self._list_ended()
+                    self._heard()
                 elif isinstance(step, Failed):
                     self._failed(step.error)
                 del step  # a list would otherwise stay in memory until the next event
@@ -93,6 +131,7 @@ class Informer:
         One that merely opens counts as recovered too, unless the one before it opened and then failed.
         """
         self._is_open = True
+        self._heard()
         if self._failed_at is None:
             return
         if self.error is not None and (proven or not self._fails_after_opening):
@@ -101,6 +140,12 @@ class Informer:
         if proven:
             self._failed_at, self._fails_after_opening = None, False
 
+    def _heard(self) -> None:
+        if self._cut_off is not None:
+            self._cut_off.cancel()
+            self._cut_off = None
+            self.availability.resume("cut off")
+
     def _failed(self, error: Exception) -> None:
         now = self._api.environment.monotonic()
         if self.required and not self.synced.is_set() and self._is_fatal(error, now):
@@ -108,6 +153,15 @@ class Informer:
         if isinstance(error, NoSuchKind) and not self.required:
             self.store.clear()
         self.availability.failed(error)
+        if (
+            self.is_remote
+            and self._cut_off is None
+            and not (_is_routine(error) or isinstance(error, NoSuchKind))
+        ):
+            suspend = partial(self.availability.suspend, "cut off", error)
+            self._cut_off = asyncio.get_running_loop().call_later(CUT_OFF_SECONDS, suspend)
+        if not (self.required or self.availability.state is State.SYNCED or _is_routine(error)):
+            self.current.set()  # its readers are told that it cannot be read
         self._fails_after_opening, self._is_open = self._is_open and self._failed_at is not None, False
         self.broken_since = self._failed_at = now if self._failed_at is None else self._failed_at
         if str(error) != str(self.error):

@@ -9,7 +9,7 @@ from setpoint._cache.causes import Cause, GroupKind
 class Subscription(NamedTuple):
     """What a topic is about, as data: for `why`, and for a picture of who depends on what."""
 
-    type: Literal["object", "list", "children", "kind", "source", "key"]
+    type: Literal["object", "list", "children", "kind", "cluster", "source", "key"]
     kind: GroupKind | None = None
     namespace: str = ""
     name: str = ""

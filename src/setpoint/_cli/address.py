@@ -1,4 +1,4 @@
-"""The types of the flags that take an address or a namespace."""
+"""The flags, and the types of flags, that several commands share."""
 
 import argparse
 
@@ -29,3 +29,12 @@ def add_watch_namespace(parser: argparse.ArgumentParser) -> None:
         type=namespace,
         help="limit each namespaced kind whose Scope names no namespace; may be repeated",
     )
+
+
+def add_scaling_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--watch-label-selector", metavar="SELECTOR", help="narrow each controller's own kind, as in 'tier=a'"
+    )
+    add("--shards", metavar="N", type=int, help="share the keys among the replicas, in N parts")
+    add("--lease-name", metavar="NAME", help="default: the operator's name")

@@ -14,6 +14,7 @@ from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
 from setpoint._model.names import DNS_SUBDOMAIN
 from setpoint._model.resource import AnyKind
+from setpoint._spec.options import options_from
 from setpoint._yaml.writing import to_yaml
 
 
@@ -33,6 +34,7 @@ def main(arguments: Sequence[str]) -> int:
         "--skip-namespaces", action="store_true", help="print no Namespace: something else manages them"
     )
     address.add_watch_namespace(parser)
+    address.add_scaling_flags(parser)
     repeated: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument(
         "--env", metavar="K=V", type=_variable, **repeated, help="a variable of the Deployment"
@@ -66,10 +68,13 @@ def main(arguments: Sequence[str]) -> int:
         parser.error("the following arguments are required: --deploy-image")
     namespace = options.deploy_namespace or operator.name.replace(".", "-")[:56].rstrip("-") + "-system"
     inside = _in_image(options.target)
+    given = {name: getattr(options, name, None) for name in ("watch_label_selector", "shards", "lease_name")}
+    flags += [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value is not None]
+    run = options_from(operator._spec.defaults, {**given, "leader_elect": True}, as_flags=True)
     objects = manifests_for(
         operator,
         Installation(
-            options.deploy_image, namespace, [inside, *flags], list(dict.fromkeys(watched)), env, secrets
+            options.deploy_image, namespace, [inside, *flags], list(dict.fromkeys(watched)), env, secrets, run
         ),
     )
     notes = list(_notes(operator))
@@ -119,8 +124,8 @@ def _notes(operator: Operator) -> Iterator[str]:
     """What is left out on purpose, and how to have it."""
     declarations = operator._spec.controllers
     own = {each.own._kind for each in declarations if each.own}
-    written = {scope._kind for each in declarations for scope in each.writes}
-    read = {scope._kind for each in declarations for scope in each.reads}
+    written = {scope._kind for each in declarations for scope in each.writes if not scope._remote}
+    read = {scope._kind for each in declarations for scope in each.reads if not scope._remote}
     if AnyKind in read | written and not operator._spec.rules:
         yield "AnyKind gets no rights by itself. Give them as Operator(name, rules=[...])."
     read, written = read - {AnyKind}, written - {AnyKind}

@@ -12,7 +12,7 @@ from typing import Any
 import uvloop
 
 from setpoint._cli import target
-from setpoint._cli.address import add_watch_namespace, address
+from setpoint._cli.address import add_scaling_flags, add_watch_namespace, address
 from setpoint._cli.stopping import Stopper, exit_now
 from setpoint._manager.logs import configure_logging
 from setpoint._manager.manager import Hooks, connect_and_run
@@ -35,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--context", metavar="NAME", help="the kubeconfig's context")
     add_watch_namespace(parser)
     add("--leader-elect", **switch, help="run passes only while holding the operator's Lease")
-    add("--lease-name", metavar="NAME", help="default: the operator's name")
+    add_scaling_flags(parser)
     add("--lease-namespace", metavar="NAME", help="default: the pod's namespace, or the context's")
     add("--http", **listener, help="serve the probes, /metrics and the journal")
     add("--log-format", choices=("text", "json"), help="default: text")

@@ -16,6 +16,8 @@ from setpoint._yaml.documents import MAX_DEPTH
 from setpoint._yaml.text import text_of
 
 _EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
+_LOCAL = ("certificate-authority", "client-certificate", "client-key", "tokenFile", "exec", "auth-provider")
+_MAX_BYTES = 1 << 20
 _TYPE_NAMES = {str: "text, so quote it", bool: "true or false", list: "a list", dict: "a mapping"}
 
 
@@ -57,9 +59,14 @@ class _Section:
 
 def _read(file: Path) -> _Section:
     try:
-        text = text_of(file.read_bytes())
+        return _parse(file.read_bytes(), file.absolute(), str(file))
     except OSError as error:
         raise ConfigError(f"cannot read the kubeconfig {file}: {error.strerror}; check the path") from None
+
+
+def _parse(raw: bytes, path: Path, file: str) -> _Section:
+    try:
+        text = text_of(raw)
     except UnicodeDecodeError:
         raise ConfigError(f"{file} is not text; name a kubeconfig in YAML or JSON") from None
     try:
@@ -75,7 +82,7 @@ def _read(file: Path) -> _Section:
             where = f" at {line[0]}" if line else ""
             twice = " (a key stands twice)" if "stands twice" in str(error) else ""
             raise ConfigError(f"{file} is not valid YAML or JSON{where}{twice}; mend the file") from None
-    return _Section(file.absolute(), "the top level", data)
+    return _Section(path, "the top level", data)
 
 
 def load_config(explicit: str | os.PathLike[str] | None = None, context: str | None = None) -> Config:
@@ -84,12 +91,6 @@ def load_config(explicit: str | os.PathLike[str] | None = None, context: str | N
     paths = listed.split(os.pathsep) if listed else [os.path.expanduser("~/.kube/config")]
     wanted = [Path(path) for path in paths if path]
     files = [_read(Path(explicit))] if explicit else [_read(path) for path in wanted if os.path.exists(path)]
-    named: dict[tuple[str, str], _Section] = {}
-    for file in files:
-        for sort in ("cluster", "user", "context"):
-            for item in file.items(f"{sort}s"):
-                name = item.get("name")
-                named.setdefault((sort, name), _Section(file.file, f"{sort} {name!r}", item.data.get(sort)))
     chosen = context or next(filter(None, (file.get("current-context") for file in files)), None)
     if not chosen and not explicit and (pod := in_cluster()):
         return pod
@@ -98,6 +99,34 @@ def load_config(explicit: str | os.PathLike[str] | None = None, context: str | N
             f"no kubeconfig at {', '.join(map(str, wanted))}, and this is not a pod; "
             "set KUBECONFIG, pass --kubeconfig, or start a local cluster with `setpoint cluster`"
         )
+    return _config(*_entries(files, chosen))
+
+
+def config_from(raw: bytes, *, trusted: bool) -> Config:
+    """From a kubeconfig's content alone. Nothing of this process's own configuration fills its gaps."""
+    if len(raw) > _MAX_BYTES:
+        raise ConfigError(f"the kubeconfig is over the limit of {_MAX_BYTES >> 20} MiB")
+    file = _parse(raw, Path("the kubeconfig"), "the kubeconfig")
+    contexts = file.items("contexts")
+    chosen = file.get("current-context") or (contexts[0].get("name") if len(contexts) == 1 else None)
+    cluster, user, namespace = _entries([file], chosen)
+    for section in () if trusted else (cluster, user):
+        if key := next((each for each in _LOCAL if section.data.get(each)), None):
+            raise section.error(
+                f"has {key}, which would use this machine's files or commands; embed the credentials, "
+                "or pass trusted=True if only administrators can write this kubeconfig"
+            )
+    return _config(cluster, user, namespace)
+
+
+def _entries(files: list[_Section], chosen: str | None) -> tuple[_Section, _Section, str]:
+    """The cluster, user and namespace of a context. The first file to define a name wins it."""
+    named: dict[tuple[str, str], _Section] = {}
+    for file in files:
+        for sort in ("cluster", "user", "context"):
+            for item in file.items(f"{sort}s"):
+                name = item.get("name")
+                named.setdefault((sort, name), _Section(file.file, f"{sort} {name!r}", item.data.get(sort)))
     source = ", ".join(str(file.file) for file in files)
 
     def find(sort: str, name: str | None) -> _Section:
@@ -111,7 +140,7 @@ def load_config(explicit: str | os.PathLike[str] | None = None, context: str | N
     selected = find("context", chosen)
     cluster = find("cluster", selected.get("cluster"))
     user = find("user", selected.get("user")) if selected.get("user") else _Section(selected.file, "", None)
-    return _config(cluster, user, selected.get("namespace") or "default")
+    return cluster, user, selected.get("namespace") or "default"
 
 
 def _config(cluster: _Section, user: _Section, namespace: str) -> Config:

@@ -21,6 +21,10 @@ class TaskSet:
         task.add_done_callback(self._ended)
         return task
 
+    def sibling(self) -> "TaskSet":
+        """Another set with the same context, which fails and is cancelled by itself."""
+        return self._context.copy().run(TaskSet)
+
     async def first_failure(self) -> None:
         """Waits until a task raises, and raises that."""
         await self._failed.wait()

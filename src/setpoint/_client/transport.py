@@ -34,6 +34,9 @@ class Transport(Protocol):
     def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         """The lines of a GET in batches, the first one empty. Raises `ApiError` unless the status is 200."""
 
+    def drop_idle(self) -> None:
+        """Closes the connections that are kept for further requests."""
+
     def close(self) -> None: ...
 
 
@@ -68,11 +71,11 @@ class HttpTransport:
                 connection.send(self._encode(method, target, body, content_type, gzip))
                 await connection.progress()
                 if not connection.complete:
-                    self._drop_idle()  # after a load balancer's failover they are all dead, and say nothing
+                    self.drop_idle()  # after a load balancer's failover they are all dead, and say nothing
                     raise self._unreachable(connection.failure, sent=True)
             except BaseException as error:
                 if isinstance(error, asyncio.CancelledError) and connection.has_been_silent():
-                    self._drop_idle()  # the caller's own time limit may be what met a silent connection
+                    self.drop_idle()  # the caller's own time limit may be what met a silent connection
                 connection.close()
                 raise
             response = connection.response()
@@ -150,7 +153,7 @@ class HttpTransport:
 
     def close(self) -> None:
         self._closed = True
-        self._drop_idle()
+        self.drop_idle()
 
     def _redirected(self, method: str, target: str, response: Response) -> str | None:
         """Where to send the request again. Never to another server, which would get the credentials."""
@@ -189,13 +192,13 @@ class HttpTransport:
         else:
             connection.close()
 
-    def _drop_idle(self) -> None:
+    def drop_idle(self) -> None:
         while self._idle:
             self._idle.pop().close()
 
     def _give_up(self, connection: Connection, timeout: float) -> None:
         connection.close(TimeoutError(f"no answer within {timeout:.0f} s"))
-        self._drop_idle()  # whatever silenced this one has probably silenced them
+        self.drop_idle()  # whatever silenced this one has probably silenced them
 
     async def _dial(self) -> Connection:
         try:

@@ -29,7 +29,10 @@ class Grant:
         self._watched = cluster.namespaces
         self.is_unlisted = scopes[0]._kind is AnyKind
         self.is_optional = all(scope._optional for scope in scopes)
-        self.is_certain = not (self.is_unlisted or self.is_optional)  # synced before the first pass
+        self.is_remote = cluster.cache.is_remote
+        self.is_certain = not (
+            self.is_unlisted or self.is_optional or self.is_remote
+        )  # synced before any pass
         self.informers: list[Informer] = []
         self.verbs: dict[Store, frozenset[str]] = {}
         for scope in scopes:
@@ -93,12 +96,12 @@ class Access:
         self._grants: dict[tuple[type[Resource], bool], Grant] = {}
         self._informers: dict[Informer, bool] = {}  # True if it must be synced before the first pass
         for writable, scopes in ((True, writes), (False, reads)):
-            for scope in scopes:
+            for scope in (each for each in scopes if each._remote == cluster.cache.is_remote):
                 kind = scope._kind
                 name = _ANY if kind is AnyKind else (kind.api_version, kind.kind)
                 self._listed.setdefault(name, []).append(_Listed(scope, writable))
                 for informer in self.informers_of(scope) if scope._cache and name != _ANY else ():
-                    informer.required |= not scope._optional
+                    informer.required |= not (scope._optional or scope._remote)
                     self._informers[informer] = self._informers.get(informer) or not scope._optional
 
     def informers_of(self, scope: Scope[Resource]) -> list[Informer]:
@@ -108,6 +111,7 @@ class Access:
         """An empty cache would pass for an empty cluster (G2). Of an optional kind, any answer will do."""
         for informer, required in self._informers.items():
             await (informer.synced if required else informer.availability.answered).wait()
+            await informer.current.wait()
 
     def grant(self, kind: type[Resource], writing: bool) -> Grant:
         """For a kind that only AnyKind allows, this starts its informers."""
@@ -154,6 +158,8 @@ class Access:
             if scopes:
                 return scopes
         verb = "writes" if writing else "reads"
+        if self.cluster.cache.is_remote:
+            cure = f"Scope({kind.__name__}, remote=True)"
         raise UsageError(
             f"{self._who} {verb} {kind.kind}, but does not list it; add {cure} to its {verb}=[...]"
         )
@@ -162,4 +168,7 @@ class Access:
 def _informers(cluster: Cluster, scope: Scope[Resource], kind: type[Resource]) -> list[Informer]:
     verbs = READ_VERBS if scope._verbs is None else READ_VERBS & scope._verbs
     selections = scope._selections(cluster.namespaces, kind if scope._kind is AnyKind else None)
-    return [cluster.cache.informer(selection, verbs) for selection in selections]
+    return [
+        cluster.cache.informer(selection, verbs, lasting=scope._kind is not AnyKind)
+        for selection in selections
+    ]

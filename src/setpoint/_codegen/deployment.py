@@ -8,6 +8,7 @@ from setpoint._codegen.rbac import is_ours, rules_for
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import DefinitionError
 from setpoint._model.schema import crd_for
+from setpoint._spec.options import Options
 
 Object = dict[str, Any]
 
@@ -24,11 +25,12 @@ class Installation:
     watched: Sequence[str] = ()
     env: Sequence[tuple[str, str]] = ()
     env_secrets: Sequence[str] = ()
+    options: Options | None = None  # that it will be run with
 
 
 def manifests_for(operator: Operator, installation: Installation) -> list[Object]:
     namespace = installation.namespace
-    rules = rules_for(operator, namespace, installation.watched)
+    rules = rules_for(operator, namespace, installation.watched, installation.options)
     namespaces = sorted({namespace, *rules} - _ALWAYS_THERE)
     return [
         *({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": each}} for each in namespaces),

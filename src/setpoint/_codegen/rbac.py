@@ -8,6 +8,7 @@ from setpoint._manager.operator import Operator
 from setpoint._model.resource import AnyKind, Resource, group_of
 from setpoint._model.schema import has_status, is_reserved
 from setpoint._spec.controller import ControllerSpec
+from setpoint._spec.options import Options, options_from
 from setpoint._spec.scope import VERBS, Scope
 
 _READ = VERBS[:3]
@@ -34,20 +35,20 @@ def is_ours(kind: type[Resource]) -> bool:
 
 
 def rules_for(
-    operator: Operator, lease_namespace: str, watched: Sequence[str] = ()
+    operator: Operator, lease_namespace: str, watched: Sequence[str] = (), options: Options | None = None
 ) -> dict[str, list[dict[str, Any]]]:
     """The rules for each namespace. Those for the whole cluster are under the empty name."""
     permissions = {each for spec in operator._spec.controllers for each in _of_controller(spec, watched)}
     for source in operator._spec.sources:
         permissions.update(each for scope in source._reads for each in _to_read(scope, watched))
-    defaults = operator._spec.defaults
-    for name in filter(
-        None, (defaults.get("lease_name") or operator.name, defaults.get("former_lease_name"))
-    ):
+    options = options or options_from(operator._spec.defaults, {"leader_elect": True})
+    for name in filter(None, (options.lease_name or operator.name, options.former_lease_name)):
         lease = Permission(lease_namespace, "coordination.k8s.io", "leases", name, "get")
         permissions |= {lease._replace(verb=verb) for verb in (*_READ, "update")}
         permissions.add(lease._replace(name="", verb="create"))
-    if defaults.get("metrics_auth"):
+        if options.shards:  # each replica has a Lease, whose name is not known before
+            permissions |= {lease._replace(name="", verb=verb) for verb in (*_READ, "update", "delete")}
+    if options.metrics_auth:
         permissions.add(Permission("", "authentication.k8s.io", "tokenreviews", "", "create"))
         permissions.add(Permission("", "authorization.k8s.io", "subjectaccessreviews", "", "create"))
     by_namespace = defaultdict(list)
@@ -78,7 +79,7 @@ def _of_controller(spec: ControllerSpec, watched: Sequence[str]) -> Iterator[Per
         )
     for scope in spec.scopes:
         # An Event lives beside the object that it is about.
-        for selection in scope._selections(watched):
+        for selection in () if scope._remote else scope._selections(watched):
             namespace = (selection.namespace or "") if scope._kind.namespaced else "default"
             yield from (Permission(namespace, "", "events", "", verb) for verb in ("create", "patch"))
 
@@ -110,7 +111,7 @@ def _on(
     scope: Scope[Resource], watched: Sequence[str], verbs: Iterable[str], subresource: str = ""
 ) -> Iterator[Permission]:
     kind = scope._kind
-    if kind is AnyKind:  # its rights come from the operator's `rules`
+    if kind is AnyKind or scope._remote:  # their rights come from `rules`, and from the kubeconfig's user
         return
     # The one built-in kind whose plural a partial model would get wrong.
     plural = "endpoints" if (kind.api_version, kind.kind) == ("v1", "Endpoints") else kind.plural

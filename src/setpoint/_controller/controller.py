@@ -1,9 +1,9 @@
 """One running controller: its keys, and the workers that give them passes."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from functools import partial
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 from setpoint._cache.causes import Cause, Change, Changed, Reason, Signal
 from setpoint._cache.store import Store
@@ -13,7 +13,9 @@ from setpoint._client.transport import Fence
 from setpoint._cluster.access import Access
 from setpoint._cluster.cluster import Cluster
 from setpoint._controller.queue import Descending, Queue
+from setpoint._controller.shards import SINGLETONS, shard_of
 from setpoint._controller.stranded import find_stranded
+from setpoint._controller.workers import Workers
 from setpoint._journal.journal import Journal, Record
 from setpoint._journal.stats import Stats
 from setpoint._model.diff import same
@@ -26,16 +28,14 @@ from setpoint._reconcile.readers import Services
 from setpoint._reconcile.reconcile import reconcile, with_condition_reported
 from setpoint._reconcile.writes.finalizers import has_finalizer
 from setpoint._spec.controller import ControllerSpec
+from setpoint._spec.options import Options
 from setpoint._spec.outcomes import Pending
 
 RETRIES_A_SECOND, RETRY_BURST = 10, 100  # of all of a controller's failing keys together, as in client-go
 
+_TAKEN_OVER = Signal(Reason.TAKEN_OVER)
 _DONE = Ending("done")
 _STARTED, _CREATED, _LEFT_SCOPE = map(Signal, (Reason.STARTED, Reason.CREATED, Reason.LEFT_SCOPE))
-
-# How long the workers may keep the loop from the watches. Not less: a loop that turns faster than Python's
-# 5 ms switch interval keeps the GIL from other threads, the probes' among them.
-_TURN_SECONDS, _TURN_PASSES = 0.008, 128
 
 
 class PassObserver(Protocol):
@@ -51,7 +51,7 @@ class Controller:
     """Gives each object of one kind a pass when something that it depends on changes.
 
     Invariants:
-    - There is one key for each cached object of its own kind, and no other key (G1).
+    - There is one key for each cached object of its own kind in a shard that it serves, and no other (G1).
     - A key is queued, in a pass, or asleep. All that wakes it during a pass leads to one more.
     - No pass starts before all of its informers are synced (G2).
     - Every write of a pass goes through the fence that `fence_for` gave its key when the pass began.
@@ -64,10 +64,13 @@ class Controller:
         services: Services,
         journal: Journal,
         fence_for: Callable[[KeyState], Fence | None],
+        options: Options,
         observer: PassObserver | None = None,
     ) -> None:
         self.spec, self.name, self.services = spec, spec.name, services
         own = spec.own
+        if own is not None and options.watch_label_selector:
+            own = own._narrowed(options.watch_label_selector)
         self.access = Access(spec.name, cluster, spec.reads, (*([own] if own else []), *spec.writes))
         self.kind = own._kind if own else None
         self.stores = [each.store for each in self.access.informers_of(own)] if own else []
@@ -77,19 +80,25 @@ class Controller:
         self.sharing = [self]  # all that use this queue; the first runs the workers
         self.active: dict[KeyState, float] = {}  # in a pass, since when
         self.stats = Stats()
-        self.started = self._stopping = self._cancelled = False
+        self.started = self._listening = self._cancelled = False
+        self._shards = options.shards
+        self._served: set[int] = set()
+        self._awaited: dict[int, object] = {}  # to be served once the caches are current
         self._journal, self._fence_for, self._observer = journal, fence_for, observer
         self._clock, self._wall = cluster.environment.monotonic, cluster.environment.wall
         self.retries = TokenBucket(RETRIES_A_SECOND, RETRY_BURST, self._clock)
-        self._starts = None if spec.rate is None else TokenBucket(spec.rate, 1, self._clock)
+        self._workers = Workers(spec, self.queue, _run_pass, self._clock)
         self._held: dict[KeyState, tuple[Cause, asyncio.TimerHandle]] = {}
-        self._may_strand = bool(spec.finalize and own and (own._labels or own._fields))
-        self._sweeping = self._may_strand  # until the objects that left the Scope earlier have been found
+        self._may_strand = bool(spec.finalize and spec.own and (spec.own._labels or spec.own._fields))
+        # Until the objects that left the Scope earlier have been found.
+        self._sweeping = self._may_strand and not self._shards
 
     @property
     def idle(self) -> bool:
         """No pass is under way, queued or held back. Timers may be set."""
-        return self.started and not (self.active or self.queue or self._held or self._sweeping)
+        return self.started and not (
+            self.active or self.queue or self._held or self._sweeping or self._awaited
+        )
 
     @property
     def depth(self) -> int:
@@ -106,33 +115,66 @@ class Controller:
             await each._fill_queue()
         for each in self.sharing:
             each.started = True
-        loop, name = asyncio.get_running_loop(), self.spec.manager
-        workers = [loop.create_task(self._work(), name=name) for _ in range(self.spec.workers)]
+        loop = asyncio.get_running_loop()
         sweeps = [loop.create_task(each._sweep()) for each in self.sharing if each._sweeping]
         try:
-            for worker in (await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION))[0]:
-                worker.result()
+            await self._workers.run()
         finally:
             for each in self.sharing:
-                each._stopping = each._cancelled = True
+                each._cancelled = True
                 for state in each.keys.values():
                     state.stop_timer()
                     each._take_held(state)
-            for task in (*workers, *sweeps):
+            for task in sweeps:
                 task.cancel()
-            await asyncio.wait([*workers, *sweeps])
+            await self._workers.cancel()
+
+    def serve(self, shards: Collection[int]) -> Coroutine[Any, Any, None]:
+        """Takes on the keys of those shards once its caches are current, unless they are retired first."""
+        self._awaited.update(dict.fromkeys(shards, ticket := object()))
+        return self._serve(ticket)
+
+    async def _serve(self, ticket: object) -> None:
+        await self.access.wait_for_sync()
+        for shard in [shard for shard, each in self._awaited.items() if each is ticket]:
+            self._served.add(shard)
+            del self._awaited[shard]
+        if self.spec.own is None:
+            self._admit(None, ("", ""), _TAKEN_OVER)
+        for store in self.stores if self._listening else ():
+            await self._admit_all(store, _TAKEN_OVER)
+        if self._may_strand:
+            await self._sweep()
+
+    def retire(self, shards: Collection[int]) -> None:
+        """Starts no further pass in those shards. A key that is in one is dropped when that ends."""
+        self._served.difference_update(shards)
+        self._awaited = {shard: ticket for shard, ticket in self._awaited.items() if shard not in shards}
+        for state in [each for each in self.keys.values() if not (each.running or self._owns(each.key))]:
+            self._forget(state)
+
+    def passes_in(self, shards: Collection[int]) -> list[Pass]:
+        running = (cast(Pass, state.running) for state in self.active)
+        return [each for each in running if self.shard_of(each.state.key) in shards]
+
+    def shard_of(self, key: Key) -> int:
+        return SINGLETONS if self.spec.own is None or not self._shards else shard_of(key, self._shards)
+
+    def _owns(self, key: Key) -> bool:
+        return not self._shards or self.shard_of(key) in self._served
 
     async def _fill_queue(self) -> None:
         await self.access.wait_for_sync()
         if self.spec.own is None:
             self._admit(None, ("", ""), _STARTED)
+        self._listening = True
         for store in self.stores:
             store.listeners.append(partial(self._changed, store))
-            await self._admit_all(store)
+        for store in self.stores:
+            await self._admit_all(store, _STARTED)
 
     def stop(self) -> None:
-        self._stopping = True
-        self.queue.release_workers()
+        self._workers.stop()
 
     def enqueue(self, state: KeyState, cause: Cause, *, backlog: bool = False) -> None:
         if state.fights and state.causes is None and (delay := delay_for(state, cause, self._clock())):
@@ -161,25 +203,25 @@ class Controller:
         timer.cancel()
         return (cause,)
 
-    async def _admit_all(self, store: Store) -> None:
+    async def _admit_all(self, store: Store, cause: Cause) -> None:
         entries = store.entries
         for count, key in enumerate(sorted(entries, key=lambda key: entries[key].version), 1):
-            if key in entries and key not in self.keys:
-                self._admit(store, key, _STARTED, backlog=True)
+            if key in entries:
+                self._admit(store, key, cause, backlog=True)
             if count % 500 == 0:
                 await asyncio.sleep(0)  # with `priority`, each is decoded, and the Lease must not wait
 
     async def _sweep(self) -> None:
         for store in self.stores:
             for key in await find_stranded(self.access.cluster.api, self.spec, store):
-                if key not in self.keys:
-                    self._admit(store, key, _LEFT_SCOPE, backlog=True).leaving = True
+                self._admit(store, key, _LEFT_SCOPE, backlog=True)
         self._sweeping = False
 
-    def _admit(self, store: Store | None, key: Key, cause: Cause, *, backlog: bool = False) -> KeyState:
-        self.keys[key] = state = KeyState(self, store, key)
-        self.enqueue(state, cause, backlog=backlog)
-        return state
+    def _admit(self, store: Store | None, key: Key, cause: Cause, *, backlog: bool = False) -> None:
+        if key not in self.keys and self._owns(key):
+            self.keys[key] = state = KeyState(self, store, key)
+            state.leaving = cause is _LEFT_SCOPE
+            self.enqueue(state, cause, backlog=backlog)
 
     def _forget(self, state: KeyState) -> None:
         del self.keys[state.key]
@@ -209,7 +251,7 @@ class Controller:
         if new is not None:
             self._admit(store, new.key, _CREATED)
         elif may_have_left:
-            self._admit(store, change.entry.key, _LEFT_SCOPE).leaving = True
+            self._admit(store, change.entry.key, _LEFT_SCOPE)
 
     def _cause_in(self, change: Change, old: Entry, new: Entry) -> Cause | None:
         own, wake_on = self.spec.own, self.spec.wake_on
@@ -230,26 +272,6 @@ class Controller:
             state.log.debug("priority= raised %r, so this goes last", error)
             return Descending(None)
 
-    async def _work(self) -> None:
-        worker, share = asyncio.current_task(), _TURN_SECONDS / self.spec.workers
-        unbroken, since = 0, self._clock()
-        while worker and not self._stopping:
-            while worker.uncancel():  # before Python 3.13, a TaskGroup that fails leaves this raised
-                pass
-            if self._starts is not None and self.queue:
-                await asyncio.sleep(self._starts.reserve())
-                if self._stopping:
-                    return
-            state = self.queue.pop()
-            if state is None:
-                await self.queue.arrival()
-            elif not await cast(Controller, state.controller)._pass(state):
-                unbroken += 1
-                if unbroken < _TURN_PASSES and self._clock() - since < share:
-                    continue
-                await asyncio.sleep(0)
-            unbroken, since = 0, self._clock()
-
     async def _pass(self, state: KeyState) -> bool:
         """Returns whether the pass sent a write, and so has let the loop turn."""
         causes, state.causes = tuple(state.causes or ()), None
@@ -266,6 +288,7 @@ class Controller:
         self.stats.wait_seconds.observe(began - state.queued_at)
         state.log_causes("runs", causes)
         try:
+            pass_.task = asyncio.current_task() if self._shards else None
             requeue = await reconcile(pass_)
             ending = Ending("requeue", f"after {requeue.after:g} s", requeue.after) if requeue else _DONE
         except BaseException as error:
@@ -273,6 +296,7 @@ class Controller:
                 pass_.ended = True
                 raise
             ending = classify(pass_, error)
+        pass_.task = None
         if self.spec.condition is not None:
             ending = await with_condition_reported(pass_, ending)
         while (write := pass_.close()) is not None:
@@ -297,6 +321,9 @@ class Controller:
         state.keep_only({**dict.fromkeys(state.topics), **pass_.topics} if failed else pass_.topics)
         state.running = None
         state.problem = (outcome, reason) if failed or outcome == "pending" else None
+        if self._shards and not self._owns(state.key):
+            self._forget(state)
+            return
         if not failed:
             state.failures, state.failed_at = 0, None
             if state.unconfirmed is not None:
@@ -311,7 +338,7 @@ class Controller:
                 if entry is not None:
                     self._admit(state.store, entry.key, Signal(Reason.CREATED_AGAIN))
                 elif state.leaving:
-                    self._admit(state.store, state.key, _LEFT_SCOPE).leaving = True
+                    self._admit(state.store, state.key, _LEFT_SCOPE)
                 return
         if failed and pass_.missed:
             state.add_cause(pass_.causes, Signal(Reason.EARLIER_READ_CHANGED))
@@ -321,9 +348,7 @@ class Controller:
         if pass_.causes:
             return
         why = Reason.RETRY if failed else Reason.TIMER
-        if (
-            pass_.invalidated and not failed
-        ):  # its work may have been undone before the source was asked again
+        if pass_.invalidated and not failed:  # its work may have been undone meanwhile
             again = backoff(pass_, state.rechecks - 1)
             if delay is None or again < delay:
                 delay, why = again, Reason.INVALIDATED
@@ -334,6 +359,10 @@ class Controller:
                 self.enqueue(state, Signal(why))
             else:
                 state.timer = asyncio.get_running_loop().call_later(delay, state.wake, Signal(why))
+
+
+def _run_pass(state: KeyState) -> Awaitable[bool]:
+    return cast(Controller, state.controller)._pass(state)
 
 
 def share_queues(controllers: Sequence[Controller]) -> None:

@@ -231,6 +231,10 @@ class SourceRunner:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._take_invalidations)
 
+    def invalidate_all(self) -> None:
+        for value in list(self.values.values()):
+            value.invalidate()
+
     def _take_invalidations(self) -> None:
         while self._invalidations:
             args, caller = self._invalidations.popleft()

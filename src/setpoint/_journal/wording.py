@@ -12,6 +12,7 @@ _MAX_FIELDS, _MAX_TEXT = 24, 120
 
 _REASONS = {
     Reason.STARTED: "the operator started",
+    Reason.TAKEN_OVER: "this replica took it over",
     Reason.CREATED: "it was created",
     Reason.CREATED_AGAIN: "it was created again",
     Reason.RETRY: "the last pass failed",
@@ -59,6 +60,8 @@ def cause_text(cause: Cause) -> str:
 def subscription_text(about: Subscription) -> str:
     if about.type == "source":
         return f"the source {about.name}({', '.join(about.details)})"
+    if about.type == "cluster":
+        return f"the connection to the cluster {about.name}"
     if about.kind is None:
         return f"{about.name} (which applies the same object)"
     if about.type == "kind":

@@ -1,9 +1,11 @@
 """Leader election on a coordination.k8s.io Lease, by client-go's rules, so that the two can share one."""
 
 import asyncio
+import logging
 import math
 import socket
 import uuid
+from collections.abc import Collection
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -25,8 +27,8 @@ log = logger_named("setpoint")
 _RELEASE_SECONDS = 0.5
 
 _API_VERSION = "coordination.k8s.io/v1"
-_LEASES = Endpoint(f"/apis/{_API_VERSION}", "leases", namespaced=True, has_status=False)
-_FAILURES = (ApiError, Unreachable, TimeoutError)
+LEASES = Endpoint(f"/apis/{_API_VERSION}", "leases", namespaced=True, has_status=False)
+FAILURES = (ApiError, Unreachable, TimeoutError)
 
 Lease = dict[str, Any]  # as stored, so that a write keeps the fields that we know nothing of
 
@@ -35,11 +37,11 @@ class LeadLost(SetpointError):
     """Another replica may be leading by now."""
 
 
-def _holder(lease: Lease | None) -> str:
+def holder_of(lease: Lease | None) -> str:
     return (lease and lease["spec"].get("holderIdentity")) or ""
 
 
-def _lease_from(body: bytes) -> Lease:
+def lease_from(body: bytes) -> Lease:
     with suppress(ValueError):
         lease = parse(body)
         if isinstance(lease, dict) and "metadata" in lease:
@@ -54,16 +56,20 @@ class Elector:
     longer lease duration, so a write that has passed `check` has that margin to land. A lost lead is final.
     """
 
-    def __init__(self, api: Api, name: str, namespace: str, options: Options) -> None:
+    def __init__(self, api: Api, name: str, namespace: str, options: Options, identity: str = "") -> None:
         self.name = name
         self.lease_duration = math.ceil(options.lease_duration)
         self.renew_deadline, self.retry_period = options.renew_deadline, options.retry_period
         self._api = api.branch()  # a renewal must not queue behind the passes' requests
-        self._key, self._path = (namespace, name), _LEASES.item((namespace, name))
+        self._key, self._path = (namespace, name), LEASES.item((namespace, name))
         self.title = f"the Lease {namespace}/{name}"
         self._clock = api.environment.monotonic
         unique = uuid.UUID(int=api.environment.random.getrandbits(128), version=4)
-        self.identity = f"{socket.gethostname()}_{unique}"
+        self.identity = identity or f"{socket.gethostname()}_{unique}"
+        self.labels: dict[str, str] = {}  # to keep on the Lease
+        self.annotations: dict[str, str | None] = {}  # likewise; None removes one
+        self.predecessor: Lease | None = None  # as it was before we took it
+        self.predecessor_lapses_at = 0.0  # by when all who relied on that record have stopped
         self._seen: Lease | None = None
         self._free_at = 0.0  # when its holder's time runs out, by our clock
         self._deadline: float | None = None  # until when we may write
@@ -111,7 +117,7 @@ class Elector:
                             log.info("leading: %s holds %s", self.identity, self.title)
                             return
                     has_worked, self._last_failure = True, ""
-                except _FAILURES as error:
+                except FAILURES as error:
                     refused = isinstance(error, ApiError) and error.code < 500 and error.code != 429
                     if refused and not has_worked and self._clock() - began >= REFUSAL_SECONDS:
                         cure = "; create it, or pass --lease-namespace" if isinstance(error, NotFound) else ""
@@ -125,6 +131,21 @@ class Elector:
         finally:
             watching.cancel()
 
+    async def take(self, free: Lease | None) -> bool:
+        """One try at a Lease that the caller knows to be free at this version, or to be missing."""
+        self._seen = free
+        try:
+            async with asyncio.timeout(self.renew_deadline):
+                return await self._try_to_claim()
+        except FAILURES as error:
+            self._log_failure("take", error)
+            return False
+
+    async def publish(self) -> None:
+        """Writes the annotations now, if it can. Otherwise the next renewal does."""
+        with suppress(*FAILURES):
+            await self._renew()
+
     async def hold(self) -> None:
         tried = self._clock()
         while True:
@@ -135,32 +156,43 @@ class Elector:
             try:
                 async with asyncio.timeout(self._deadline - tried):
                     await self._renew()
-            except _FAILURES as error:
+            except FAILURES as error:
                 self._log_failure("renew", error)
             self.check()
 
-    async def release(self) -> None:
+    async def release(self, successor: str = "", *, handed_on: Collection[str] = ()) -> None:
+        """Frees the Lease, or hands it to a candidate. It may have been handed to one of `handed_on`."""
         lost, self._ended = self._ended or self.lapsed, self._ended or "it was released"
-        if lost or not self._claimed:
+        if not handed_on and (lost or not self._claimed):
             return
+        ours = {self.identity, *(each + self._follows for each in handed_on)} - {successor + self._follows}
         try:
             async with asyncio.timeout(_RELEASE_SECONDS):
-                if _holder(self._seen) != self.identity:
+                if holder_of(self._seen) not in ours:
                     await self._read()  # our claim may have been cut short
-                while _holder(self._seen) == self.identity:
+                while self._seen is not None and holder_of(self._seen) in ours:
                     try:
-                        await self._write(holderIdentity="", leaseDurationSeconds=1)
-                        log.info("released %s", self.title)
+                        if successor:
+                            await self._write(**self._takeover(), holderIdentity=successor + self._follows)
+                        else:
+                            await self._write(holderIdentity="", leaseDurationSeconds=1)
+                        log.log(logging.DEBUG if self.labels else logging.INFO, "released %s", self.title)
                     except (Conflict, NotFound):
                         await self._read()
-        except _FAILURES as error:
+        except FAILURES as error:
             log.warning("cannot release %s, so it will run out: %s", self.title, str(error) or "no answer")
 
     async def _try_to_take(self) -> bool:
         await self._read()
-        deposed = self._follows and _holder(self._seen).endswith(self._follows)
-        if _holder(self._seen) != self.identity and self._clock() < self._free_at and not deposed:
+        deposed = self._follows and holder_of(self._seen).endswith(self._follows)
+        if holder_of(self._seen) != self.identity and self._clock() < self._free_at and not deposed:
             return False
+        if self.predecessor is None or holder_of(self._seen) != self.identity:
+            self.predecessor = self._seen
+            self.predecessor_lapses_at = self._free_at or self._clock() + self.lease_duration
+        return await self._try_to_claim()
+
+    async def _try_to_claim(self) -> bool:
         try:
             sent = await self._claim()
         except (Conflict, AlreadyExists):
@@ -175,8 +207,8 @@ class Elector:
             sent = await self._claim()
         except (Conflict, AlreadyExists, NotFound):
             await self._read()
-            if self._seen is not None and _holder(self._seen) != self.identity:
-                self._ended = f"{_holder(self._seen) or 'nobody'} holds it now"
+            if self._seen is not None and holder_of(self._seen) != self.identity:
+                self._ended = f"{holder_of(self._seen) or 'nobody'} holds it now"
             self.check()
             sent = await self._claim()
         self.check()  # an answer that comes after the deadline does not restore the lead
@@ -189,25 +221,34 @@ class Elector:
             "holderIdentity": self.identity,
             "leaseDurationSeconds": self.lease_duration,
         }
-        if _holder(self._seen) != self.identity:
-            before = self._seen["spec"].get("leaseTransitions") or 0 if self._seen else -1
-            fields.update(acquireTime=self._now(), leaseTransitions=before + 1)
+        if holder_of(self._seen) != self.identity:
+            fields.update(self._takeover())
         await self._write(**fields)
         return sent
+
+    def _takeover(self) -> dict[str, object]:
+        before = self._seen["spec"].get("leaseTransitions") or 0 if self._seen else -1
+        return {"acquireTime": self._now(), "leaseTransitions": before + 1}
 
     async def _write(self, **fields: object) -> None:
         namespace, name = self._key
         new = {"apiVersion": _API_VERSION, "kind": "Lease", "metadata": {"name": name}, "spec": {}}
         lease: Lease = self._seen or new
+        for key, ours in (("labels", self.labels), ("annotations", self.annotations)):
+            if ours:
+                merged = {
+                    k: v for k, v in {**(lease["metadata"].get(key) or {}), **ours}.items() if v is not None
+                }
+                lease = {**lease, "metadata": {**lease["metadata"], key: merged}}
         body = encode({**lease, "spec": {**lease["spec"], **fields, "renewTime": self._now()}})
-        method, path = ("PUT", self._path) if self._seen else ("POST", _LEASES.collection(namespace))
+        method, path = ("PUT", self._path) if self._seen else ("POST", LEASES.collection(namespace))
         # Half the deadline, which leaves time for another try if this connection has gone silent.
-        self._seen = _lease_from(await self._api.send(method, path, body, JSON, self.renew_deadline / 2))
+        self._seen = lease_from(await self._api.send(method, path, body, JSON, self.renew_deadline / 2))
 
     async def _read(self) -> None:
         before = self._seen
         try:
-            self._seen = lease = _lease_from(
+            self._seen = lease = lease_from(
                 await self._api.send("GET", self._path, timeout=self.renew_deadline / 2)
             )
         except NotFound:
@@ -216,9 +257,9 @@ class Elector:
         if before is None or before["spec"] != lease["spec"]:
             # Timed from when we saw it change: renewTime is by another machine's clock.
             seconds = lease["spec"].get("leaseDurationSeconds") or self.lease_duration
-            self._free_at = self._clock() + seconds if _holder(lease) else 0.0
-        if _holder(lease) not in (_holder(before), "", self.identity) and self._deadline is None:
-            log.info("standing by: %s holds %s", _holder(lease), self.title)
+            self._free_at = self._clock() + seconds if holder_of(lease) else 0.0
+        if holder_of(lease) not in (holder_of(before), "", self.identity) and self._deadline is None:
+            log.info("standing by: %s holds %s", holder_of(lease), self.title)
 
     async def _watch(self, freed: asyncio.Event) -> None:
         """Only hastens a takeover. Without the right to watch, the retries still find a free Lease."""
@@ -231,7 +272,8 @@ class Elector:
                     changed = step.snapshot.entries
                 else:
                     changed = [event.entry for event in step.events] if isinstance(step, Received) else []
-                if any(entry.key == self._key and not _holder(_lease_from(entry.raw)) for entry in changed):
+                holders = (holder_of(lease_from(entry.raw)) for entry in changed if entry.key == self._key)
+                if any(holder in ("", self.identity) for holder in holders):
                     freed.set()
 
     def _now(self) -> str:

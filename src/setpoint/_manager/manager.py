@@ -8,16 +8,21 @@ from dataclasses import dataclass, field
 
 from setpoint._admin.watchdog import Watchdog
 from setpoint._client.client import Client
+from setpoint._client.config import Config
 from setpoint._client.limiter import TokenBucket
 from setpoint._client.tasks import TaskSet
-from setpoint._client.transport import Fence
+from setpoint._client.transport import Fence, HttpTransport, Transport
 from setpoint._cluster.cluster import Cluster
+from setpoint._cluster.fleet import Fleet
 from setpoint._controller.controller import Controller, PassObserver, share_queues
 from setpoint._controller.observers import Observer
+from setpoint._controller.shards import SINGLETONS, shard_of
 from setpoint._controller.sources import SourceRunner
 from setpoint._journal.journal import Journal
 from setpoint._manager.leader import Elector
 from setpoint._manager.lifespans import Lifespans, Overrides
+from setpoint._manager.mandate import SHARDS_ANNOTATION, wait_out_old_shards
+from setpoint._manager.sharder import Sharder
 from setpoint._model.errors import DefinitionError
 from setpoint._model.printable import logger_named
 from setpoint._reconcile.keys import KeyState
@@ -41,6 +46,7 @@ class Hooks:
     on_lease_lapsed: Callable[[str], None] | None = None  # called from that thread, while the loop is blocked
     observer: PassObserver | None = None
     overrides: Overrides = field(default_factory=dict)
+    connect: Callable[[Config], Transport] = HttpTransport  # to a further cluster
 
 
 class Manager:
@@ -49,7 +55,7 @@ class Manager:
     The order is: its own ports, the lifespans, the caches and sources, the Leases, the leader's lifespans,
     the controllers. So a standby answers probes and keeps its caches warm. A Lease is released only once
     no pass can write any more. The first part that fails stops all the others, and `run` raises its
-    error. A manager runs once.
+    error. A manager runs once. With shards the controllers start at once, and the Sharder gives them keys.
     """
 
     def __init__(self, spec: OperatorSpec, client: Client, options: Options, hooks: Hooks) -> None:
@@ -63,26 +69,33 @@ class Manager:
         self._electors = [Elector(api, name, namespace, options) for name in names if options.leader_elect]
         for elector in self._electors[1:]:
             elector.follow(self._electors[0])
+        self._api, self._lease_namespace = api, namespace
         self._fence = self._check_leases if self._electors else None
+        events_fence = self._check_mandate if options.shards else self._fence
         limiter = None
         if options.qps is not None:
             burst = options.burst or math.ceil(options.qps)
             limiter = TokenBucket(options.qps, burst, api.environment.monotonic)
         watched = tuple(dict.fromkeys(options.watch_namespaces))
         self.cluster = Cluster(
-            api, spec.event_source or spec.name, fence=self._fence, limiter=limiter, namespaces=watched
+            api, spec.event_source or spec.name, fence=events_fence, limiter=limiter, namespaces=watched
         )
-        services = Services(spec)
+        self.fleet = Fleet(spec.event_source or spec.name, api.environment, events_fence, hooks.connect)
+        services = Services(spec, self.fleet)
         self.sources = [SourceRunner(each, self.cluster, services) for each in spec.sources]
         services.sources = {each.source: each for each in self.sources}
         self._lifespans = Lifespans(services, hooks.overrides)
         self.journal = Journal()
         self.controllers = [
-            Controller(each, self.cluster, services, self.journal, self._fence_for, hooks.observer)
+            Controller(each, self.cluster, services, self.journal, self._fence_for, options, hooks.observer)
             for each in spec.controllers
         ]
         share_queues(self.controllers)
         self._observers = [Observer(each, self.controllers) for each in spec.observers]
+        self.sharder = None
+        if options.shards:
+            leader = self._electors[0]
+            self.sharder = Sharder(api, leader, namespace, options, self.controllers, self._catch_up)
         self.leading = False
         self.ports: list[int] = []
         self._tasks, self._renewals = TaskSet(), TaskSet()
@@ -132,14 +145,46 @@ class Manager:
         tasks = self._tasks
         await self._lifespans.enter(leader_only=False)
         self.cluster.start(tasks)
+        self.fleet.start(tasks)
         for source in self.sources:
             tasks.start(source.run())
+        if self.sharder is None:
+            await self._lead()
+        else:
+            tasks.start(self.sharder.run())
+            tasks.start(self._lead())
+        await self._work()
+
+    async def _lead(self) -> None:
+        tasks = self._tasks
         for elector in self._electors:  # every replica takes them in this order, so none waits in a circle
             await elector.acquire()
             self._renewals.start(elector.hold())
             tasks.start(self._renewals.first_failure())
+        if self._electors:
+            leader = self._electors[0]
+            await wait_out_old_shards(self._api, leader, self._lease_namespace, self._options)
+            if self.sharder is None:
+                leader.annotations[SHARDS_ANNOTATION] = None
+            else:
+                await self.sharder.lead(leader)
+            if leader.predecessor is not None:
+                self._catch_up()
         await self._lifespans.enter(leader_only=True)
         self.leading = True
+        for controller in self.controllers if self.sharder else ():
+            if controller.kind is None:
+                tasks.start(controller.serve([SINGLETONS]))
+
+    def _catch_up(self) -> None:
+        """Whoever takes keys over must read nothing older than their last holder's writes."""
+        for cluster in (self.cluster, *self.fleet.clusters):
+            cluster.cache.relist()
+        for source in self.sources:
+            source.invalidate_all()
+
+    async def _work(self) -> None:
+        tasks = self._tasks
         for observer in self._observers:
             observer.start()
         self._working = [tasks.start(controller.run()) for controller in self.controllers]
@@ -155,11 +200,15 @@ class Manager:
         handover = min(deadline, (stopped_at or now) + _LEADERS_PASS_SECONDS) if self._electors else deadline
         failure = await self._lifespans.leave(handover, leader_only=True)
         await self._renewals.cancel(_CANCEL_SECONDS)
-        if self._electors and all(task.done() for task in self._working):
+        if self.sharder is not None:
+            await self.sharder.leave(self._electors, release=all(task.done() for task in self._working))
+        elif self._electors and all(task.done() for task in self._working):
             await asyncio.gather(*(each.release() for each in self._electors))
         return await self._lifespans.leave(deadline, leader_only=False) or failure
 
     async def _finish_passes(self) -> None:
+        if self.sharder is not None:
+            self.sharder.stop()
         for controller in self.controllers:
             controller.stop()
         # Not strict: before the lead is won, nothing is working.
@@ -170,10 +219,17 @@ class Manager:
             log.warning("stopping, and cancelling the passes of %s", ", ".join(late))
         with suppress(TimeoutError):
             async with asyncio.timeout(_EVENT_SECONDS):
-                await self.cluster.events.idle.wait()
+                for cluster in (self.cluster, *self.fleet.clusters):
+                    await cluster.events.idle.wait()
 
     def _fence_for(self, state: KeyState) -> Fence | None:
-        return self._fence
+        if self.sharder is None or state.store is None:
+            return self._fence
+        return self.sharder.fence_for(shard_of(state.key, self.sharder.count))
+
+    def _check_mandate(self) -> None:
+        assert self.sharder is not None
+        self.sharder.check()
 
     def _check_leases(self) -> None:
         for elector in self._electors:

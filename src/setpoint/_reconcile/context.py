@@ -87,6 +87,20 @@ class Context(ReadContext):
         """Removes it if it is there. An object that is gone is no error."""
         return await self._watched(set_finalizers(self._pass, self._access, obj, None, [name]), obj)
 
+    def cluster(
+        self, kubeconfig: str | bytes, *, name: str | None = None, trusted: bool = False
+    ) -> "Context":
+        """A Context for another cluster, whose kinds are listed as `Scope(Kind, remote=True)`.
+
+        Equal kubeconfigs share their caches, and `name` is only a label. Unless it is `trusted`, a
+        kubeconfig may name no command and no local file.
+        """
+        pass_, spec = self._pass, self._pass.spec
+        pass_.check_open()
+        member = pass_.services.fleet.member(kubeconfig, name, trusted)
+        pass_.subscribe(member)
+        return Context(pass_, member.access(spec.name, spec.reads, spec.writes))
+
     def _watched(self, write: Awaitable[R], obj: R) -> Awaitable[R]:
         """Call it straight from the method that the author awaits: it looks two frames up."""
         return self._with_status(write) if may_use_status(obj, sys._getframe(1).f_back) else write
@@ -98,7 +112,8 @@ class Context(ReadContext):
 
     def event(self, reason: str, message: str, *, warning: bool = False, on: Resource | None = None) -> None:
         """Records an Event on the pass's object, or on `on`. It is sent in the background."""
+        access = self._pass.state.controller.access if on is None or on is self._pass.obj else self._access
         on = on or self._pass.obj
         if not isinstance(on, Resource):
             raise UsageError("this Event has no object to be about; pass one as on=")
-        self._access.cluster.events.add(on, reason, message, warning)
+        access.cluster.events.add(on, reason, message, warning)

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextvars import ContextVar
+from typing import Any
 
 from setpoint._cache.cache import Cache
 from setpoint._cache.causes import Address, Cause, Changed
@@ -38,7 +39,7 @@ class Pass(Reader):
             "latest",
             "missed",
         ),
-        *("obj", "sent", "spec", "state", "uid", "unlisted", "writes"),
+        *("obj", "sent", "spec", "state", "task", "uid", "unlisted", "writes"),
     )
 
     def __init__(self, state: KeyState, fence: Fence | None, woken_by: tuple[Cause, ...]) -> None:
@@ -48,6 +49,7 @@ class Pass(Reader):
         self.invalidated = False  # a source's value that it had read
         self.applied: set[Address] = set()  # or tried to; `prune` spares these
         self.unlisted: frozenset[str] = frozenset()  # the kinds that it applied through AnyKind
+        self.task: asyncio.Task[Any] | None = None  # while it may be cancelled for the loss of its shard
         self.obj: Resource | None = None
         self.entry: Entry | None = None  # the version of its object that it began with
         self.uid: str | None = None

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from setpoint._cache.causes import Cause
 from setpoint._cache.topics import Subscriber, Topic
 from setpoint._client.transport import Fence
+from setpoint._cluster.fleet import Fleet
 from setpoint._model.errors import UsageError
 from setpoint._reconcile.logs import Adapter
 from setpoint._spec.operator import Lifespan, OperatorSpec
@@ -24,6 +25,7 @@ class Services:
     """What all the readers of one running operator share."""
 
     operator: OperatorSpec
+    fleet: Fleet
     yielded: dict[Lifespan, Any] = field(default_factory=dict)  # by the lifespans that are entered now
     sources: Mapping[Source[*tuple[Any, ...], Any], SourceValues] = field(default_factory=dict)
     dry_run: bool = False

@@ -78,7 +78,12 @@ async def _confirm(unconfirmed: dict[Any, bool]) -> None:
     for written in list(unconfirmed):
         cache, kind, key = written
         try:
-            is_settled = await cache.refresh(kind, key) is not None
+            if cache.is_remote:  # which has asked by itself
+                is_settled = any(
+                    key in store.entries for store in cache.stores_of(kind.api_version, kind.kind)
+                )
+            else:
+                is_settled = await cache.refresh(kind, key) is not None
         except NoSuchKind:
             is_settled = True
         if is_settled:

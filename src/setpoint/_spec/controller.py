@@ -73,6 +73,8 @@ class ControllerSpec:
             )
         if self.own is not None and not self.own._cache:
             self._refuse("cannot run on a kind with cache=False; leave that out")
+        if self.own is not None and self.own._remote:
+            self._refuse("cannot run on a remote kind; run it on the object that names the cluster")
         if self.own is not None and self.own._kind is AnyKind:
             self._refuse("cannot run on AnyKind; name one kind, and put AnyKind in reads or writes")
         if self.own is not None and self.condition is not None:

@@ -8,7 +8,10 @@ from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from setpoint._model.errors import UsageError
+from setpoint._model.selectors import as_selector
 from setpoint._spec.signatures import is_positive
+
+MAX_SHARDS = 256  # each has a Lease to renew
 
 
 class RunOptions(TypedDict, total=False):
@@ -20,6 +23,8 @@ class RunOptions(TypedDict, total=False):
     qps: float | None
     burst: int | None
     watch_namespaces: Sequence[str] | None
+    watch_label_selector: str | None
+    shards: int | None
     leader_elect: bool | None
     lease_name: str | None
     lease_namespace: str | None
@@ -74,6 +79,8 @@ class Options:
     qps: float | None = None
     burst: int | None = None
     watch_namespaces: Sequence[str] = ()
+    watch_label_selector: str = ""
+    shards: int | None = None
     leader_elect: bool = False
     lease_name: str | None = None
     lease_namespace: str | None = None
@@ -101,6 +108,9 @@ class Options:
             raise UsageError(f"watch_namespaces takes a list, as in [{self.watch_namespaces!r}]")
         for namespace in self.watch_namespaces:
             namespace_name(namespace)
+        as_selector(self.watch_label_selector)
+        if self.shards is not None and not (type(self.shards) is int and 1 <= self.shards <= MAX_SHARDS):
+            raise UsageError(f"shards is {self.shards!r}; give a whole number from 1 to {MAX_SHARDS}")
         for name in ("qps", "burst", "lease_duration", "renew_deadline", "retry_period"):
             value = getattr(self, name)
             if value is not None and not is_positive(value):
@@ -122,7 +132,7 @@ _NEEDS = {
     **dict.fromkeys(
         (
             *("lease_name", "lease_namespace", "former_lease_name"),
-            *("lease_duration", "renew_deadline", "retry_period"),
+            *("lease_duration", "renew_deadline", "retry_period", "shards"),
         ),
         ("leader_elect",),
     ),
@@ -147,6 +157,8 @@ def options_from(defaults: Mapping[str, Any], given: Mapping[str, Any], *, as_fl
     """What is given wins over the operator's defaults. `as_flags` words errors for a command line."""
     check_keywords(given)
     chosen = {name: value for name, value in (*defaults.items(), *given.items()) if value is not None}
+    if not chosen.get("leader_elect") and not given.get("shards"):
+        chosen.pop("shards", None)
     options = Options(**chosen)
 
     def spell(name: str) -> str:

@@ -1,5 +1,6 @@
 """Scope: a kind, narrowed. It decides what is cached, what a pass may touch, and the generated rights."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
@@ -22,7 +23,8 @@ class Scope(Generic[R_co]):
 
     Reading another namespace or name is an error; an object without the `labels` or `fields` reads as None.
     `cache=False` is for a kind reached through `ctx.client` only. An `optional` kind need not be served.
-    `verbs` are exactly the rights to generate and use, and `subresources` adds the rights for those.
+    `verbs` are exactly the rights to generate and use, and `subresources` adds the rights for those. A
+    `remote` kind is for the Contexts that `ctx.cluster` gives.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Scope(Generic[R_co]):
         fields: Mapping[str, str | int | bool] | None = None,
         cache: bool = True,
         optional: bool = False,
+        remote: bool = False,
         verbs: Iterable[str] | None = None,
         subresources: Iterable[str] = (),
     ) -> None:
@@ -51,6 +54,7 @@ class Scope(Generic[R_co]):
             self._refuse(f'got fields={fields!r}; pass a mapping such as {{"spec.nodeName": "a"}}')
         self._name, self._labels, self._cache, self._optional = name, as_selector(labels), cache, optional
         self._fields = tuple(sorted((path.lstrip("."), as_text(v)) for path, v in (fields or {}).items()))
+        self._remote = remote
         self._subresources = self._words("subresources", subresources)
         self._verbs = None if verbs is None else frozenset(self._words("verbs", verbs))
         if kind is AnyKind and self._subresources:
@@ -65,6 +69,7 @@ class Scope(Generic[R_co]):
             "labels": self._labels and str(self._labels),
             "fields": dict(self._fields),
             "optional": self._optional,
+            "remote": self._remote,
             "verbs": tuple(verb for verb in VERBS if verb in (self._verbs or ())),
         }
         parts = [f"{keyword}={value!r}" for keyword, value in given.items() if value]
@@ -77,6 +82,12 @@ class Scope(Generic[R_co]):
         return [
             Selection(kind, each, self._name, self._labels, self._fields) for each in namespaces or [None]
         ]
+
+    def _narrowed(self, labels: str) -> "Scope[R_co]":
+        """For --watch-label-selector."""
+        other = copy.copy(self)
+        other._labels = as_selector(",".join(filter(None, (str(self._labels or ""), labels.strip()))))
+        return other
 
     def _words(self, keyword: str, given: Any, *, one_will_do: bool = False) -> tuple[str, ...]:
         is_list = isinstance(given, Iterable) and not isinstance(given, str)

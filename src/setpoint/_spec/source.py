@@ -38,6 +38,10 @@ class Source(Generic[*Args, V]):
                 raise DefinitionError(f"the source {name} has {option}={seconds!r}; give seconds above 0")
         if not isinstance(workers, int) or workers < 1:
             raise DefinitionError(f"the source {name} has workers={workers!r}; it needs at least 1")
+        if any(scope._remote for scope in reads):
+            raise DefinitionError(
+                f"the source {name} lists a remote kind; only a pass can read another cluster"
+            )
         self._function, self._every, self._reads = function, every, reads
         self._workers, self._timeout, self._show = workers, timeout, show
         self._running: WeakKeyDictionary[Values, None] = WeakKeyDictionary()

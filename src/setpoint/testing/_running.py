@@ -69,15 +69,17 @@ class Running:
         keys = (state for each in manager.controllers for state in each.keys.values())
         return (
             manager.idle
-            and manager.cluster.events.idle.is_set()
+            and all(each.events.idle.is_set() for each in (manager.cluster, *manager.fleet.clusters))
             and not any(state.failures or 0 < state.rechecks < 8 for state in keys)
         )
 
     async def _is_current(self) -> bool:
-        api = self._manager.cluster.api
-        for informer in list(self._manager.cluster.cache.informers.values()):
+        clusters = (self._manager.cluster, *self._manager.fleet.clusters)
+        for api, informer in [(c.api, each) for c in clusters for each in c.cache.informers.values()]:
             selection, state = informer.store.selection, informer.availability.state
-            if state is State.REFUSED and not informer.required:
+            if (state is State.REFUSED and not informer.required) or (
+                informer.is_remote and informer.is_broken
+            ):
                 continue
             try:
                 if not informer.required:
@@ -98,8 +100,9 @@ class Running:
         if self._task.done() and not self._task.cancelled():
             return [f"{manager.name} has stopped: {self._task.exception()}"]
         lines = [
-            f"{f.store.kind.kind} is not being watched: {f.error}"
-            for f in manager.cluster.cache.informers.values()
+            f"{f} is not being watched: {f.error}"
+            for cluster in (manager.cluster, *manager.fleet.clusters)
+            for f in cluster.cache.informers.values()
             if f.is_broken
         ]
         for each in manager.controllers:

@@ -19,7 +19,7 @@ class _Noting:
     def __init__(self, inner: Transport) -> None:
         self.created: dict[str, None] = {}
         self.where, self.stream, self.close = inner.where, inner.stream, inner.close
-        self._inner = inner
+        self.drop_idle, self._inner = inner.drop_idle, inner
 
     async def request(
         self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None

@@ -24,7 +24,7 @@ from setpoint._reconcile.writes.claims import clear_namesake, refuse_rivals, ref
 from setpoint._reconcile.writes.handover import handover_patch, paths_in, without
 from setpoint._reconcile.writes.managed_fields import Tree, applied_lens, covers, digest_in, records_of
 from setpoint._reconcile.writes.obstacles import clear_the_way, repair_manager
-from setpoint._reconcile.writes.owners import PASS_OBJECT, add_owner, controller_of, is_same_object
+from setpoint._reconcile.writes.owners import PASS_OBJECT, controller_of, is_same_object
 from setpoint._reconcile.writes.prune import note_kind, owner_mark
 from setpoint._reconcile.writes.recreation import delete_for_recreation, needs_recreating
 from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
@@ -81,11 +81,9 @@ class _Apply(Generic[R]):
         for path in self._released:
             self._data, digested = without(self._data, path), without(digested, path)
         self._digest = _digest(digested, is_secret(target.kind))
-        self._is_own = is_same_object(self._data, target.pass_.obj)
+        self._is_own = is_same_object(self._data, target.pass_object)
         self._marks_owner = owner is PASS_OBJECT and not self._is_own and controller_of(self._data) is None
         self._tries_left, self._handovers_left, self._may_clear = GUARDED_TRIES, _MOST_HANDOVERS, True
-        if isinstance(owner, Resource):
-            target.owner = owner
 
     async def run(self) -> Entry:
         target, pass_ = self._target, self._target.pass_
@@ -197,7 +195,7 @@ def _body(target: Target[R], obj: R, owner: Any) -> Tree:
             if not key.startswith((DIGEST_PREFIX, OWNER_PREFIX))
         }
         meta.update({"annotations": kept} if kept else {})
-    add_owner(data, target.pass_.obj, owner)
+    target.set_owner(data, owner)
     return data
 
 

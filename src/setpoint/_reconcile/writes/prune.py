@@ -43,7 +43,9 @@ async def prune(pass_: Pass, access: Access, kinds: Sequence[type[Resource]]) ->
         return
     noted = _noted(pass_) if not kinds or AnyKind in kinds else frozenset()
     chosen: dict[type[Resource], str | None] = {_kind_from(text): text for text in sorted(noted)}
-    chosen.update(dict.fromkeys(kind for kind in kinds or _written_kinds(pass_) if kind is not AnyKind))
+    chosen.update(
+        dict.fromkeys(kind for kind in kinds or _written_kinds(pass_, access) if kind is not AnyKind)
+    )
     obstacle: BaseException | None = None
     emptied = set()
     for kind, text in chosen.items():
@@ -56,7 +58,8 @@ async def prune(pass_: Pass, access: Access, kinds: Sequence[type[Resource]]) ->
             if isinstance(error, UsageError):
                 raise
             obstacle = obstacle or error
-    if emptied - pass_.unlisted:
+    # One note serves all clusters, so it stays if another may have children of that kind.
+    if emptied - pass_.unlisted and not any(s._remote and s._kind is AnyKind for s in pass_.spec.writes):
         await _write_note(pass_, emptied)
     if obstacle is not None:
         raise obstacle
@@ -69,10 +72,11 @@ async def note_kind(pass_: Pass, kind: type[Resource]) -> None:
         await _write_note(pass_, set())
 
 
-def _written_kinds(pass_: Pass) -> list[type[Resource]]:
+def _written_kinds(pass_: Pass, access: Access) -> list[type[Resource]]:
     """Those whose Scope lets a child be applied and deleted."""
     needed = {"patch", "delete"}
-    return [each._kind for each in pass_.spec.writes if each._cache and needed <= (each._verbs or needed)]
+    scopes = (each for each in pass_.spec.writes if each._remote == access.cluster.cache.is_remote)
+    return [each._kind for each in scopes if each._cache and needed <= (each._verbs or needed)]
 
 
 async def _prune_kind(pass_: Pass, access: Access, kind: type[Resource]) -> bool:

@@ -23,6 +23,7 @@ from setpoint._reconcile.fights import note_write
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.uncertain import wait_until_writable
 from setpoint._reconcile.writes.adoption import require_living_owner
+from setpoint._reconcile.writes.owners import add_owner
 
 R = TypeVar("R", bound=Resource)
 
@@ -41,7 +42,7 @@ class Target(Generic[R]):
 
     __slots__ = (
         *("_grant", "_lens", "_result", "_verb", "address", "base", "cluster"),
-        *("endpoint", "key", "kind", "owner", "pass_", "store"),
+        *("endpoint", "key", "kind", "owner", "pass_", "pass_object", "store"),
     )
 
     def __init__(
@@ -63,7 +64,8 @@ class Target(Generic[R]):
         self.base = self.store.entries.get(key)
         self.key = key if self.base is None else self.base.key
         self.address = (self.store.group_kind, self.key)
-        self.owner = pass_.obj  # of which this write may make the object a child
+        # Of which this write may make the object a child. The pass's object is no owner in another cluster.
+        self.owner = self.pass_object = None if self.cluster.cache.is_remote else pass_.obj
         self._lens: Lens = EXISTENCE
         self._result = "skipped"
 
@@ -115,6 +117,14 @@ class Target(Generic[R]):
         elif pass_.spec.wake_on is not None:
             return
         self._lens = lens
+
+    def set_owner(self, data: dict[str, Any], owner: Any) -> None:
+        """Makes `owner` the controller of the object about to be written."""
+        if isinstance(owner, Resource):
+            if self.cluster.cache.is_remote and self.pass_.uid and owner.metadata.uid == self.pass_.uid:
+                raise UsageError(f"the pass's object cannot own {self}; leave owner= out, and use prune")
+            self.owner = owner
+        add_owner(data, self.pass_object, owner)
 
     def check_labels(self, labels: Mapping[str, str]) -> None:
         if self.store.terms and not satisfies(labels, self.store.terms):
@@ -187,6 +197,8 @@ class Target(Generic[R]):
         except BaseException as error:
             if not isinstance(error, ApiError) or error.code >= 500:
                 pass_.mark_unconfirmed(cache, self.kind, self.key)
+                if cache.is_remote and getattr(error, "sent", True):
+                    cache.confirm_later(self.kind, self.key, Unreachable("a write got no answer"))
             raise
         self._result = "sent"
         if not guarded:

@@ -17,7 +17,6 @@ from setpoint._model.resource import Resource, Untyped
 from setpoint._model.wire import encode, to_json
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.writes.conditions import with_managed_parts
-from setpoint._reconcile.writes.owners import add_owner
 from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
 
 R = TypeVar("R", bound=Resource)
@@ -36,9 +35,7 @@ async def create(pass_: Pass, access: Access, obj: R, owner: Any) -> R:
         data["metadata"]["name"] = earlier or bodies.generated_name(meta.generate_name, random)
     async with Target.of(pass_, access, "create", obj, data["metadata"].get("name")) as target:
         target.check_labels(meta.labels)
-        add_owner(data, pass_.obj, owner)
-        if isinstance(owner, Resource):
-            target.owner = owner
+        target.set_owner(data, owner)
         if target.endpoint.has_status:
             data.pop("status", None)
         target.watch(Fields(tuple(path for path in leaves(data) if path not in _NAMING)))
@@ -95,7 +92,8 @@ async def set_status(pass_: Pass, access: Access, obj: R, status: object) -> R:
         target.watch(STATUS)
         if latest := target.after_own_writes(obj.metadata.resource_version or ""):
             obj = target.model(latest)
-        wanted = with_managed_parts(pass_.services.operator, obj, wanted)
+        if not access.cluster.cache.is_remote:
+            wanted = with_managed_parts(pass_.services.operator, obj, wanted)
         base = await _at_least(target, obj)
         if str(base.version) != obj.metadata.resource_version:
             current = target.model(base)

@@ -1,6 +1,7 @@
 """What all the parties of a run share: the server, the clock, the seed's decisions and the timeline."""
 
 import asyncio
+import json
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -9,16 +10,20 @@ from typing import Protocol
 from setpoint.testing._simulator.chance import Chance
 from setpoint.testing._simulator.life import context_of
 from setpoint.testing._simulator.server.collector import Collector
-from setpoint.testing._simulator.server.kinds import Kinds
+from setpoint.testing._simulator.server.kinds import Kind, Kinds
 from setpoint.testing._simulator.server.storage import Change
 from setpoint.testing._simulator.server.verbs import Server
 from setpoint.testing._simulator.timeline import Timeline, change_text
 
 EPOCH = 1_767_225_600.0  # 2026-01-01T00:00:00Z
+SIMULATED = ".simulated.invalid"
 
 
 class OpenWatch(Protocol):
     who: str
+    is_election: bool  # it watches the Leases of replicas
+
+    def cut(self) -> None: ...
 
     def hear(self, change: Change) -> None: ...
 
@@ -30,14 +35,33 @@ class Network:
         kinds: Kinds,
         chance: Chance,
         abort: Callable[[BaseException], None],
+        name: str = "",
+        home: "Network | None" = None,
     ) -> None:
+        """A further cluster has a `name`, and tells of itself on the timeline of its `home`."""
+        self.name, self.is_reachable, self.has_replicas = name, True, False
+        self.members: dict[str, Network] = {}
         self.loop, self.chance, self.abort = loop, chance, abort
-        self.server = Server(kinds, self.wall, int(chance.draw("uids") * 2**48))
-        self.timeline = Timeline(loop.time)
+        self.server = Server(kinds, self.wall, int(chance.draw(f"uids{name}") * 2**48))
+        self.timeline: Timeline = home.timeline if home else Timeline(loop.time)
         self.watches: dict[OpenWatch, None] = {}
         self.in_flight = 0  # requests, answers, events and the collector's jobs
         self.writer = "", ""  # whose request is being served: a party, and its controller if it has one
-        self.changes: Counter[str] = Counter()  # by controller, Events aside
+        self.changes: Counter[str] = home.changes if home else Counter()  # by controller, Events aside
+
+    @property
+    def all(self) -> list["Network"]:
+        return [self, *self.members.values()]
+
+    @property
+    def kubeconfig(self) -> str:
+        cluster = {"name": self.name, "cluster": {"server": f"https://{self.name}{SIMULATED}"}}
+        context = {"name": self.name, "context": {"cluster": self.name}}
+        return json.dumps({"current-context": self.name, "clusters": [cluster], "contexts": [context]}) + "\n"
+
+    def is_election(self, kind: Kind | None) -> bool:
+        """The Leases of replicas are renewed for ever, which is no work of the operator's."""
+        return self.has_replicas and kind is not None and kind.is_a("Lease")
 
     def wall(self) -> float:
         return EPOCH + self.loop.time()
@@ -60,9 +84,9 @@ class Network:
             self.abort(error)
 
     def _changed(self, change: Change) -> None:
-        if change.subject.kind is not self.server.kinds.event:
+        if change.subject.kind is not self.server.kinds.event and not self.is_election(change.subject.kind):
             self.changes[self.writer[1]] += 1
-            self.timeline.add(self.writer[0], partial(change_text, change)).changed = True
+            self.timeline.add(self.writer[0], partial(change_text, change, self.name)).changed = True
         for watch in list(self.watches):
             watch.hear(change)
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -11,8 +12,11 @@ from setpoint._cache.causes import Cause
 from setpoint._cache.informer import Informer
 from setpoint._client.api import Api
 from setpoint._client.client import Client
+from setpoint._client.config import Config
 from setpoint._client.environment import Environment
+from setpoint._cluster.cluster import Cluster
 from setpoint._journal.wording import cause_text
+from setpoint._manager.leader import LeadLost
 from setpoint._manager.lifespans import Overrides
 from setpoint._manager.manager import Hooks, Manager
 from setpoint._manager.operator import Operator
@@ -20,8 +24,10 @@ from setpoint._model.errors import UsageError
 from setpoint._model.resource import AnyKind
 from setpoint._reconcile.keys import KeyState
 from setpoint._spec.options import Options
+from setpoint.testing._simulator.handovers import Handovers
 from setpoint.testing._simulator.life import Life, context_of
-from setpoint.testing._simulator.network import Network
+from setpoint.testing._simulator.network import SIMULATED, Network
+from setpoint.testing._simulator.server.errors import Unsupported
 from setpoint.testing._simulator.transports import OperatorLink, this_pass
 
 Source = Operator | Callable[[], Operator]
@@ -44,6 +50,9 @@ class Process:
         self, network: Network, source: Source, on_pass: Callable[[KeyState], None], overrides: Overrides
     ) -> None:
         self._overrides = overrides
+        self.replica: tuple[int | None, Handovers] | None = (
+            None  # with its number of shards, if it is one of several
+        )
         self.manager: Manager | None = None  # None while it is down
         self.hasty: dict[KeyState, None] = {}
         self.restarting: asyncio.TimerHandle | None = None
@@ -63,12 +72,34 @@ class Process:
         self._life = Life(self.name, network.chance, partial(network.timeline.fault, self.name), self._crash)
         random = Random(network.chance.draw(f"{self.name} random"))
         api = Api(self._link, Environment(network.wall, network.loop.time, random))
-        hooks = Hooks(watchdog=False, observer=self, overrides=self._overrides)
+        hooks = Hooks(watchdog=False, observer=self, overrides=self._overrides, connect=self._connect)
         options = Options(watch_namespaces=self.operator._spec.defaults.get("watch_namespaces") or ())
+        if self.replica is not None:
+            options = replace(options, leader_elect=True, shards=self.replica[0])
         context = context_of(self._life)
         context.run(this_pass.set, None)
         self.manager = context.run(Manager, self.operator._spec, Client._over(api), options, hooks)
-        network.loop.create_task(self.manager.run(), context=context).add_done_callback(self._ended)
+        self._task = network.loop.create_task(self.manager.run(), context=context)
+        self._task.add_done_callback(partial(self._ended, self.manager))
+
+    async def stop(self) -> None:
+        """As SIGTERM does."""
+        if self.manager is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task], timeout=5)
+        self.kill()
+
+    def _connect(self, config: Config) -> OperatorLink:
+        name = config.server.removeprefix("https://").removesuffix(SIMULATED)
+        if name not in self._network.members or self._link is None:
+            error = Unsupported(
+                f"the cluster at {config.server} (pass clusters=[NAME], and use its kubeconfig)"
+            )
+            self._network.abort(error)
+            raise error
+        link = OperatorLink(self._network.members[name], self.name, self._crash)
+        link.life = self._link
+        return link
 
     def kill(self) -> None:
         if self.restarting is not None:
@@ -96,23 +127,31 @@ class Process:
         manager = self.manager
         if manager is None:
             return self.restarting is not None
-        if not (manager.idle and manager.cluster.events.idle.is_set()) or any(
-            state.timer for state in self.hasty
-        ):
+        if not manager.leading and self.replica is not None and manager.sharder is None:
+            return False  # a standby
+        clusters = [manager.cluster, *manager.fleet.clusters]
+        if not (manager.idle and all(each.events.idle.is_set() for each in clusters)):
             return True
-        informers = [each for each in manager.cluster.cache.informers.values() if self._needs_a_watch(each)]
-        return sum(watch.who == self.name for watch in self._network.watches) < len(informers)
+        if any(state.timer for state in self.hasty):
+            return True
+        for network in (each for each in self._network.all if each.is_reachable):
+            ours = (each for each in clusters if self._network_of(each) is network)
+            needed = sum(_needs_a_watch(network, i) for each in ours for i in each.cache.informers.values())
+            is_suspended = any(
+                i.availability.is_suspended
+                for each in clusters
+                for i in each.cache.informers.values()
+                if self._network_of(each) is network
+            )
+            if (
+                is_suspended
+                or sum(watch.who == self.name and not watch.is_election for watch in network.watches) < needed
+            ):
+                return True
+        return False
 
-    def _needs_a_watch(self, informer: Informer) -> bool:
-        """Whether it is behind unless it has a watch open. One that polls is behind until it agrees."""
-        kind, state = informer.store.kind, informer.availability.state
-        if (served := self._network.server.kinds.named(kind.api_version, kind.kind)) is None:
-            return informer.required or state is not State.ABSENT
-        if "watch" in informer.verbs or state is not State.SYNCED:
-            return state is not State.REFUSED
-        store, stored = informer.store, self._network.server.storage.all(served) if informer.verbs else ()
-        wanted = {s.key: s.entry.version for s in stored if store.covers(s.key) and store.selects(s.entry)}
-        return wanted != {key: entry.version for key, entry in store.entries.items()}
+    def _network_of(self, cluster: Cluster) -> Network:
+        return self._network.members.get(cluster.api.transport.where.removeprefix("https://"), self._network)
 
     def polls(self) -> list[float]:
         """When each value of a source is next worked out."""
@@ -125,17 +164,22 @@ class Process:
         """A function gives a new operator for each life, so that what it holds in memory is lost too."""
         self.operator = operator_from(self._source)
         for scope in self.operator._spec.scopes():
-            if scope._kind is AnyKind:
-                self._network.server.kinds.serves_all = True
-            else:
-                self._network.server.kinds.learn(scope._kind)
+            for network in self._network.members.values() if scope._remote else [self._network]:
+                if scope._kind is AnyKind:
+                    network.server.kinds.serves_all = True
+                else:
+                    network.server.kinds.learn(scope._kind)
 
     def _crash(self, seconds: float) -> None:
         self.kill()
         self.restarting = self._network.loop.call_later(seconds, self.start, context=context_of(None))
 
-    def _ended(self, task: "asyncio.Task[None]") -> None:
-        if not task.cancelled() and (error := task.exception()):
+    def _ended(self, manager: Manager, task: "asyncio.Task[None]") -> None:
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, LeadLost) and manager is self.manager:
+            self._network.timeline.add(self.name, f"exits: {error}")
+            self._crash(1)
+        elif error is not None and not isinstance(error, LeadLost):
             self._network.abort(error)
 
     def pass_started(self, state: KeyState, causes: tuple[Cause, ...]) -> None:
@@ -144,12 +188,17 @@ class Process:
         line = self._network.timeline.add(self.name, partial(_pass_text, state, causes), shown=False)
         line.controller = state.controller.spec.name
         this_pass.set(line)
+        if self.replica is not None:
+            line.key = state.controller.spec.manager, state.key
+            self.replica[1].pass_started(self.name, state, partial(self._is_alive, state))
         self._on_pass(state)
         self.hasty.pop(state, None)
 
     def pass_ended(self, state: KeyState) -> None:
         if not self._is_alive(state):
             return
+        if self.replica is not None:
+            self.replica[1].pass_ended(state)
         if state.problem and (line := this_pass.get()):
             line.shown |= state.problem[0] != "pending"
             text = f"{state} ends in {': '.join(state.problem)}"
@@ -163,3 +212,26 @@ class Process:
 
 def _pass_text(state: KeyState, causes: tuple[Cause, ...]) -> str:
     return f"{state} runs because {', and '.join(map(cause_text, causes[:3]))}"
+
+
+def _needs_a_watch(network: Network, informer: Informer) -> bool:
+    """Whether it is behind unless it has a watch open. One that polls is behind until it agrees."""
+    kind, state = informer.store.kind, informer.availability.state
+    if (served := network.server.kinds.named(kind.api_version, kind.kind)) is None:
+        return informer.required or state is not State.ABSENT
+    if "watch" in informer.verbs or state is not State.SYNCED:
+        return state is not State.REFUSED
+    store, stored = informer.store, network.server.storage.all(served) if informer.verbs else ()
+    wanted = {s.key: s.entry.version for s in stored if store.covers(s.key) and store.selects(s.entry)}
+    return wanted != {key: entry.version for key, entry in store.entries.items()}
+
+
+def is_unserved(replicas: list[Process]) -> bool:
+    """Whether the live replicas of one operator have yet to take all its keys, and to share them evenly."""
+    managers = [each.manager for each in replicas if each.manager is not None]
+    leader = next((each for each in managers if each.leading), None)
+    if leader is None or leader.sharder is None:
+        return bool(managers) and leader is None
+    count = leader.sharder.count
+    shares = [len(each.sharder.served) for each in managers if each.sharder and each.sharder.count == count]
+    return sum(shares) < count or max(shares) - min(shares) > 1

@@ -9,7 +9,7 @@ from setpoint._model.errors import UsageError
 from setpoint._reconcile.keys import KeyState
 from setpoint.testing._simulator.checks import Finding
 from setpoint.testing._simulator.network import Network
-from setpoint.testing._simulator.process import Process
+from setpoint.testing._simulator.process import Process, is_unserved
 
 HORIZON = 3600.0  # seconds; a timer further off is not waited for at the end
 LULL = 600.0  # timers that have fired for this long without a write are only polling
@@ -22,6 +22,7 @@ _DAY = 86_400.0
 class Rest:
     def __init__(self, network: Network, periodic: Collection[str]) -> None:
         self.processes: list[Process] = []
+        self.replica_sets: list[list[Process]] = []
         self.is_over = False
         self._network, self._periodic = network, periodic
         self._waiters: dict[asyncio.Future[None], float] = {}  # since when
@@ -55,7 +56,7 @@ class Rest:
             self._fail("endless", self._with_troubles("the script, or a task, goes on for ever"))
         if seconds == 0:
             return False
-        if not self._network.in_flight and not any(process.is_busy() for process in self.processes):
+        if not any(each.in_flight for each in self._network.all) and not self._is_busy():
             self._reset()
             if self._waiters and not self._is_failing():
                 for waiter in self._waiters:
@@ -68,6 +69,11 @@ class Rest:
             what = "the system does not come to rest" if self._waiters else "the script waits for ever"
             self._fail("stuck", self._with_troubles(what))
         return False
+
+    def _is_busy(self) -> bool:
+        return any(process.is_busy() for process in self.processes) or any(
+            map(is_unserved, self.replica_sets)
+        )
 
     async def settled(self) -> None:
         waiter = self._network.loop.create_future()
@@ -140,7 +146,7 @@ class Rest:
 
     def _reset(self) -> None:
         self._passes.clear()
-        self._total, self._size = 0, len(self._network.server.storage.by_uid)
+        self._total, self._size = 0, sum(len(each.server.storage.by_uid) for each in self._network.all)
 
     def _is_failing(self) -> bool:
         failing = [state for process in self.processes for state in process.states() if state.failures]

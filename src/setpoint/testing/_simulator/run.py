@@ -7,9 +7,10 @@ from typing import Any
 
 from setpoint._manager.lifespans import Overrides, check_overrides
 from setpoint._model.errors import UsageError
-from setpoint._model.resource import Resource
+from setpoint._model.resource import Resource, untyped
 from setpoint.testing._simulator.chance import Chance, Plan
 from setpoint.testing._simulator.checks import Finding, breach_of, finding_from
+from setpoint.testing._simulator.handovers import Handovers
 from setpoint.testing._simulator.loop import VirtualLoop
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.process import Process, Source
@@ -35,6 +36,9 @@ class Scenario:
     periodic: Collection[str]
     kinds: Kinds
     overrides: Overrides = field(default_factory=dict)
+    clusters: Sequence[str] = ()
+    replicas: int = 1
+    shards: int | None = None
 
 
 class Run:
@@ -43,6 +47,9 @@ class Run:
         self.chance = Chance(seed, plan)
         self.loop = VirtualLoop(self._turning, self._abort)
         self.network = Network(self.loop, scenario.kinds.fresh(), self.chance, self._abort)
+        for name in scenario.clusters:
+            member = Network(self.loop, scenario.kinds.fresh(), self.chance, self._abort, name, self.network)
+            self.network.members[name] = member
         self._scenario, self._rest = scenario, Rest(self.network, scenario.periodic)
         self._error: BaseException | None = None
         self._lines = self._last_turn = 0
@@ -94,11 +101,20 @@ class Run:
 
     def _set_up(self) -> None:
         network, rest, server = self.network, self._rest, self.network.server
-        for source in self._scenario.operators:
-            process = Process(network, source, rest.on_pass, self._scenario.overrides)
-            if namesakes := sum(each.operator.name == process.name for each in rest.processes):
-                process.name += f"#{namesakes + 1}"
-            rest.processes.append(process)
+        scenario, handovers = self._scenario, None
+        if scenario.replicas > 1 or scenario.shards:
+            network.has_replicas, handovers = True, Handovers(network)
+            server.kinds.learn(untyped("coordination.k8s.io/v1", "Lease"))
+        for source in scenario.operators:
+            replicas = [
+                Process(network, source, rest.on_pass, scenario.overrides) for _ in range(scenario.replicas)
+            ]
+            for process in replicas:
+                if namesakes := sum(each.operator.name == process.name for each in rest.processes):
+                    process.name += f"#{namesakes + 1}"
+                process.replica = (scenario.shards, handovers) if handovers else None
+                rest.processes.append(process)
+            rest.replica_sets += [replicas] if handovers else []
         lifespans = [each for process in rest.processes for each in process.operator._spec.lifespans]
         check_overrides(self._scenario.overrides, lifespans)
         for name in self._scenario.periodic:
@@ -107,15 +123,18 @@ class Run:
             server.load([(server.kinds.learn(model), data) for model, data in self._scenario.objects])
         except Refusal as refusal:
             raise UsageError(f"the server would refuse a starting object; mend it: {refusal}") from None
-        network.open()
-        server.storage.listeners.append(self._changed)
+        for each in network.all:
+            if each is not network:
+                each.server.load([])
+            each.open()
+            each.server.storage.listeners.append(self._changed)
         rest.acted()
         self._check(self._scenario.always, "at the start")
         for process in rest.processes:
             process.start()
 
     def _changed(self, change: Change) -> None:
-        if not self._rest.is_over:
+        if not (self._rest.is_over or self.network.is_election(change.subject.kind)):
             self._check(self._scenario.always, f"after a write of {change.subject}")
 
     def _check(self, invariants: Sequence[Invariant], when: str) -> None:

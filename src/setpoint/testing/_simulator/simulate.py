@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +16,10 @@ from setpoint._client.bodies import require_object
 from setpoint._client.endpoint import checked_key
 from setpoint._manager.lifespans import Overrides
 from setpoint._model.errors import UsageError
+from setpoint._model.names import DNS_SUBDOMAIN
 from setpoint._model.resource import Resource
 from setpoint._model.wire import to_json
+from setpoint._spec.options import Options
 from setpoint.testing._crds import _definitions
 from setpoint.testing._simulator.process import Source
 from setpoint.testing._simulator.run import Invariant, Run, Scenario, Script
@@ -48,6 +51,9 @@ def simulate(
     crds: Iterable[type[Resource] | str | os.PathLike[str]] = (),
     periodic: Iterable[str] = (),
     overrides: Overrides | None = None,
+    clusters: Iterable[str] = (),
+    replicas: int = 1,
+    shards: int | None = None,
 ) -> None:
     """Runs the operators once for each seed, against an in-memory API server and in virtual time.
 
@@ -61,6 +67,9 @@ def simulate(
     `faults=False` they vary only the timing. Objects of the kinds in `crds` (models, files or folders) are
     pruned, defaulted and checked. `periodic` names controllers that are meant to write on a timer for ever.
     `overrides` maps a lifespan, or its name, to what `ctx.use` gives in its place.
+
+    `clusters` names further servers, which `world.cluster(name)` gives. With `replicas` or `shards`, each
+    operator runs that many times under leader election, and no two passes of one key may overlap.
     """
     __tracebackhide__ = True
     if not operators:
@@ -70,6 +79,8 @@ def simulate(
     chosen = list(range(seeds)) if isinstance(seeds, int) else _listed(seeds, "seeds", int.__instancecheck__)
     if not chosen:
         raise UsageError("seeds= takes a count above 0, or a list such as [17]")
+    if not (isinstance(replicas, int) and replicas >= 1):
+        raise UsageError(f"replicas is {replicas!r}; give a whole number from 1")
     scenario = Scenario(
         operators,
         [_starting(obj) for obj in _listed(objects, "objects")],
@@ -79,6 +90,13 @@ def simulate(
         _listed(periodic, "periodic"),
         Kinds(each for source in _listed(crds, "crds") for each in _definitions(source)),
         overrides or {},
+        _listed(
+            clusters,
+            "clusters",
+            lambda name: isinstance(name, str) and bool(re.fullmatch(DNS_SUBDOMAIN, name)),
+        ),
+        replicas,
+        Options(shards=shards).shards,
     )
     try:
         asyncio.get_running_loop()
@@ -93,7 +111,9 @@ def simulate(
 def _listed(given: Iterable[T], option: str, fits: Callable[[Any], bool] = lambda item: True) -> list[T]:
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
     if items is None or not all(map(fits, items)):
-        example = {"seeds": "17", "always": "function", "at_rest": "function"}.get(option, "...")
+        example = {"seeds": "17", "always": "function", "at_rest": "function", "clusters": '"edge"'}.get(
+            option, "..."
+        )
         raise UsageError(f"{option}= takes a list, as in {option}=[{example}]")
     return items
 

@@ -23,6 +23,7 @@ class Line:
     shown: bool = True  # even when there is no room for every line
     changed: bool = False  # it tells of a write
     controller: str = ""  # if it tells of the start of a pass
+    key: tuple[str, tuple[str, str]] | None = None  # likewise: its field manager and key
 
 
 class Timeline:
@@ -57,9 +58,9 @@ class Timeline:
         return "\n".join(rows)
 
 
-def change_text(change: Change) -> str:
+def change_text(change: Change, cluster: str = "") -> str:
     """In the words of `setpoint why`, which also keeps a Secret's data out."""
     kind = change.subject.kind
-    group_kind = causes.GroupKind("", group_of(kind.api_version), kind.name)
+    group_kind = causes.GroupKind(cluster, group_of(kind.api_version), kind.name)
     old, new = (stored.entry if stored else None for stored in (change.old, change.new))
     return cause_text(causes.Changed(causes.Change(group_kind, old, new, change.version)))

@@ -31,6 +31,11 @@ class _Link:
 
     def __init__(self, network: Network, who: str) -> None:
         self._network, self._who = network, who
+        if network.name:
+            self.where = f"https://{network.name}"
+
+    def drop_idle(self) -> None:
+        """There are no connections."""
 
     def close(self) -> None:
         """There is nothing to give back."""
@@ -77,12 +82,15 @@ class OperatorLink(_Link):
     def __init__(self, network: Network, who: str, crash: Callable[[float], None]) -> None:
         super().__init__(network, who)
         self.dead = False
+        self.life: OperatorLink = self  # the link whose death is this one's too
         self._crash = crash
         self._answered = False
 
     async def request(
         self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
     ) -> Response:
+        if fence is not None:
+            fence()
         route = self._route(path)
         if method != "GET" and (line := this_pass.get()):
             line.shown = True
@@ -98,12 +106,16 @@ class OperatorLink(_Link):
                 yield batch
 
     async def _exchange(self, method: str, route: Route, carry_out: Callable[[], Response]) -> Response:
-        if self.dead:
+        if self.life.dead:
             raise asyncio.CancelledError  # from a `finally` block, as the run is wound up
         network, writing = self._network, method not in ("GET", "WATCH")
         is_event = route.kind is network.server.kinds.event
         what = f"{method} {'Event' if is_event else route}{'/status' if route.subresource else ''}"
+        what += f" in {network.name}" * bool(network.name)
         site = f"{self._who} {what}"
+        if not network.is_reachable:
+            await asyncio.sleep(1)
+            raise Unreachable(f"cannot reach the simulated cluster {network.name}")
         fault = network.chance.fault(site, "slow", "refuse", *(("lose", "crash") if writing else ()))
         there, back = network.chance.latency(site), network.chance.latency(site)
         if fault and fault.kind == "slow":
@@ -114,9 +126,14 @@ class OperatorLink(_Link):
         future: asyncio.Future[Answer] = Trip() if writing else network.loop.create_future()
 
         def arrive() -> None:  # even if the caller has given up by now
-            if not self.dead:
+            if not self.life.dead:
                 answer = self._outcome(what, fault, carry_out)
-                if writing and isinstance(answer, Response) and 400 <= answer.status < 429:
+                if (
+                    writing
+                    and not network.is_election(route.kind)
+                    and isinstance(answer, Response)
+                    and 400 <= answer.status < 429
+                ):
                     network.timeline.add(self._who, partial(_refusal_text, what, answer))
                 network.send(back, lambda: None if future.done() else future.set_result(answer))
 

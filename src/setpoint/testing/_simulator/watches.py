@@ -22,7 +22,8 @@ class Watch:
         self.who = who
         self._network, self._faulty = network, faulty
         self._selection, version = watch_of(route)
-        self._site = f"{who} watch {route} {route.namespace}"
+        self.is_election = network.is_election(route.kind)
+        self._site = f"{who} watch {route} {route.namespace}{network.name}"
         self._deadline = network.loop.time() + float(route.query.get("timeoutSeconds", 1800))
         self._timer: asyncio.TimerHandle | None = None
         self._under_way: deque[Item] = deque()
@@ -79,6 +80,11 @@ class Watch:
         network.timeline.fault(self.who, what)
         self._ending = fault.kind != "lag"
         self._send(item, seconds)
+
+    def cut(self) -> None:
+        if self._faulty and not self._ending:
+            self._ending = True
+            self._send(_broken())
 
     def _time_out(self) -> None:
         if not self._ending:

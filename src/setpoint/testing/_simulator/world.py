@@ -33,6 +33,7 @@ class World:
 
     def __init__(self, network: Network, rest: Rest) -> None:
         self._network, self._rest = network, rest
+        self._members = {name: World(member, rest) for name, member in network.members.items()}
         self._kinds, self._storage = network.server.kinds, network.server.storage
         environment = Environment(network.wall, network.loop.time, Random(network.chance.draw("names")))
         self.client = Client._over(Api(ScriptLink(network, self._wrote), environment), self._learn)
@@ -51,6 +52,36 @@ class World:
         selection = Selection(served, namespace or "", None, terms_of(selector) if selector else ())
         return tuple([each.entry.model(kind) for each in self._storage.all(served) if selection.holds(each)])
 
+    def cluster(self, name: str) -> "World":
+        """One of `simulate`'s further `clusters`."""
+        if name not in self._members:
+            raise UsageError(f"there is no cluster {name}; pass clusters=[{name!r}] to simulate")
+        return self._members[name]
+
+    @property
+    def kubeconfig(self) -> str:
+        """For `ctx.cluster`. Add a comment to it, and it counts as rotated."""
+        if not self._network.name:
+            raise UsageError("only a further cluster has a kubeconfig; use world.cluster(NAME).kubeconfig")
+        return self._network.kubeconfig
+
+    @asynccontextmanager
+    async def unreachable(self) -> AsyncIterator[None]:
+        """Cuts this further cluster off from the operators, but not the script, until the block ends."""
+        network = self._network
+        if not network.name:
+            raise UsageError("only a further cluster can be cut off; use world.cluster(NAME).unreachable()")
+        network.timeline.add("script", f"cuts {network.name} off")
+        was_reachable, network.is_reachable = network.is_reachable, False
+        for watch in list(network.watches):
+            watch.cut()
+        try:
+            yield
+        finally:
+            network.timeline.add("script", f"lets {network.name} be reached again")
+            network.is_reachable = was_reachable
+            self._rest.acted()
+
     def now(self) -> datetime:
         """The virtual time. A run starts at midnight UTC on 1 January 2026."""
         return datetime.fromtimestamp(self._network.wall(), UTC)
@@ -63,8 +94,11 @@ class World:
         await self._rest.settled()
 
     @asynccontextmanager
-    async def stopped(self, *, operator: str | None = None) -> AsyncIterator[None]:
-        """Kills every operator, or the one named, and starts it again when the block ends."""
+    async def stopped(self, *, operator: str | None = None, gracefully: bool = False) -> AsyncIterator[None]:
+        """Kills every operator, or the one named, and starts it again when the block ends.
+
+        Further replicas are named `NAME#2` and so on. `gracefully` stops it as SIGTERM does.
+        """
         everyone = self._rest.processes
         if not (chosen := [each for each in everyone if operator in (None, each.name)]):
             raise UsageError(
@@ -72,7 +106,9 @@ class World:
             )
         chosen = [each for each in chosen if each.manager or each.restarting]  # not those of an outer block
         for process in chosen:
-            self._network.timeline.add("script", f"kills {process.name}")
+            self._network.timeline.add("script", f"{'stops' if gracefully else 'kills'} {process.name}")
+            if gracefully:
+                await process.stop()
             process.kill()
         try:
             yield

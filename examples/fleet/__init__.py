@@ -1,0 +1,1 @@
+"""Keeps an app in each cluster that a label selects, and gathers their status on the hub."""
