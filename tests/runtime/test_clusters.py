@@ -68,7 +68,7 @@ async def test_a_slow_cluster_holds_no_worker(lab, cluster, tmp_path):
             await lab.add_widget("quick")
             await eventually(lambda: done == ["quick"])
             rule.left = 0
-            proxy.cut("PATCH")
+            proxy.reset_all()
             await eventually(lambda: len(set(done)) == 4)
             await run.settled()
             assert len(run._manager.controllers[0]._workers._tasks) == 1

@@ -1,4 +1,4 @@
-"""Several replicas in the simulator. Every run also checks that passes do not overlap and takers are current."""
+"""Several replicas in the simulator. Every run checks that passes do not overlap and takers are current."""
 
 import asyncio
 
