@@ -9,7 +9,7 @@ import socket
 
 import pytest
 
-from setpoint import ObjectMeta, Operator, Pending, Scope
+from setpoint import ObjectMeta, Operator, OwnerReference, Pending, Scope
 from setpoint._cli.main import main
 from setpoint._journal import differences, journal
 from setpoint.kinds.core_v1 import ConfigMap, Secret
@@ -110,6 +110,25 @@ async def test_ways_to_name_an_object_and_mistakes(till, why, namespace):
     assert "knows no Order elsewhere/a" in await why(till.port, "Order", "elsewhere/a", status=1)
 
 
+async def test_it_starts_from_a_child_and_takes_short_names(till, why, client, namespace):
+    await till.set_prices(tea="2")
+    text = await why(till.port, "cm", f"{namespace}/bill")
+    assert text.startswith(f"ConfigMap {namespace}/bill comes from Order {namespace}/a (controller bill)\n")
+    assert "sent     apply ConfigMap" in text
+
+    bill = await client.get(ConfigMap, "bill", namespace=namespace)
+    owner = OwnerReference(
+        api_version="v1", kind="ConfigMap", name="bill", uid=bill.metadata.uid, controller=True
+    )
+    await client.create(
+        ConfigMap(metadata=ObjectMeta(name="stub", namespace=namespace, owner_references=(owner,)))
+    )
+    await till.settled()
+    [key] = (await why(till.port, "configmaps/stub", "-o", "json"))["keys"]
+    assert (key["name"], key["child"]) == ("a", f"ConfigMap {namespace}/stub")
+    assert "no key of till writes or owns ConfigMap prices" in await why(till.port, "cm", "prices", status=1)
+
+
 async def test_the_journal_is_bounded_and_works_out_no_diff_until_asked(till, why, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "setpoint")
     with monkeypatch.context() as patched:
@@ -132,7 +151,7 @@ async def test_with_no_object_it_lists_what_is_failing_or_pending(client, desk, 
             "ConfigMap ns/fail (controller obey): failing: ValueError: out of stock",
             "ConfigMap ns/pend (controller obey): pending: no courier yet",
         ]
-        keys = (await why(run.port, "configmaps", "-o", "json"))["keys"]
+        keys = (await why(run.port, "cm", "-o", "json"))["keys"]
         assert [(key["name"], key["state"]) for key in keys] == [("fail", "failing"), ("pend", "pending")]
         assert re.search(r"runs again in \d+\.\d s at the latest", await why(run.port, "ConfigMap", "fail"))
         assert "waits on every Secret" in await why(run.port, "bystander")

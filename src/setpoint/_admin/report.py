@@ -7,6 +7,7 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
+from setpoint._admin.lookup import names_of, parents_of, stores_named
 from setpoint._admin.view import OperatorView, ShardsView
 from setpoint._cache.causes import Cause, Signal
 from setpoint._controller.controller import Controller
@@ -15,7 +16,6 @@ from setpoint._journal.differences import differences_in
 from setpoint._journal.journal import Record
 from setpoint._journal.wording import address_text, cause_text, change_verb, subscription_text
 from setpoint._model.errors import UsageError
-from setpoint._model.resource import group_of
 from setpoint._reconcile.keys import KeyState
 
 Report = dict[str, Any]
@@ -23,10 +23,19 @@ Report = dict[str, Any]
 
 def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, path: str) -> Report:
     """The keys of one object with their passes or, with no object, those that are failing or pending."""
-    controllers = _controllers(operator, kind)
+    controllers = [each for each in operator.controllers if not kind or kind.lower() in _names(each)]
     whole = bool(path) or (bool(kind) and all(each.kind is None for each in controllers))
-    if path:
-        states = [state for each in controllers for state in _find(each, path)]
+    states = [state for each in controllers for state in _find(each, path)] if path else []
+    children = {} if states or not path else _parents(operator, kind, path)
+    if children:
+        states = list(children)
+        controllers = [each for each in operator.controllers if any(s.controller is each for s in states)]
+    elif not controllers and kind:
+        known = dict.fromkeys(each.kind.kind if each.kind else each.name for each in operator.controllers)
+        raise UsageError(
+            f"{operator.name} has no controller for {kind}; ask about one of: {', '.join(known)}"
+        )
+    elif path:
         if not states and operator.sharder is not None:
             _refuse_if_elsewhere(operator, operator.sharder, controllers, path)
         if not states and all(each.started for each in controllers):
@@ -47,6 +56,7 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
         for key, state in zip(keys, states, strict=True):
             key["passes"] = operator.journal.records.get(state, ())
             key["waitsOn"] = [topic.describe() for topic in state.topics]
+            key["child"] = children.get(state)
     return {
         "operator": operator.name,
         "leading": operator.leading or bool(operator.sharder and operator.sharder.served),
@@ -85,22 +95,22 @@ def spell_out(report: Report) -> Report:
 
 
 def _names(controller: Controller) -> list[str]:
-    if controller.kind is None:
-        return [controller.name.lower()]
     kind = controller.kind
-    known = controller.access.cluster.api.discovered(kind)
-    words = [kind.kind.lower(), *([known.plural] if known else [])]
-    return [controller.name.lower(), *words, *(f"{word}.{group_of(kind.api_version)}" for word in words)]
+    return [controller.name.lower(), *(names_of(controller.access.cluster, kind) if kind else ())]
 
 
-def _controllers(operator: OperatorView, kind: str) -> list[Controller]:
-    found = [each for each in operator.controllers if not kind or kind.lower() in _names(each)]
-    if not found:
-        known = dict.fromkeys(each.kind.kind if each.kind else each.name for each in operator.controllers)
+def _parents(operator: OperatorView, kind: str, path: str) -> dict[KeyState, str]:
+    """The keys that write or own the object, each with the object's address. Empty for an unknown kind."""
+    stores = stores_named(operator, kind)
+    if parents := parents_of(operator, stores, path):
+        return parents
+    if stores and not any(kind.lower() in _names(each) for each in operator.controllers):
+        elsewhere = ", or its owner is in another replica's shard" if operator.sharder else ""
         raise UsageError(
-            f"{operator.name} has no controller for {kind}; ask about one of: {', '.join(known)}"
+            f"no key of {operator.name} writes or owns {stores[0].kind.kind} {path}: it is someone else's, "
+            f"or does not exist{elsewhere}; check the namespace and name"
         )
-    return found
+    return {}
 
 
 def _find(controller: Controller, path: str) -> list[KeyState]:

@@ -29,7 +29,7 @@ class _Object(msgspec.Struct, gc=False):
 _decode = msgspec.json.Decoder(_Object).decode
 
 
-def _owners_of(entry: Entry | None) -> tuple[str, ...]:
+def owners_of(entry: Entry | None) -> tuple[str, ...]:
     """The UID of its controller, and whatever its owner annotations hold."""
     if entry is None:
         return ()
@@ -47,7 +47,7 @@ class Children:
         self.topics: dict[str, ChildrenTopic] = {}
         self._keys: dict[str, dict[Key, None]] = {}
         for entry in entries:
-            for owner in _owners_of(entry):
+            for owner in owners_of(entry):
                 self._keys.setdefault(owner, {})[entry.key] = None
 
     def of(self, owner: str) -> list[Key]:
@@ -59,7 +59,7 @@ class Children:
         return self.topics[owner]
 
     def changed(self, change: Change) -> None:
-        key, before, after = change.entry.key, set(_owners_of(change.old)), _owners_of(change.new)
+        key, before, after = change.entry.key, set(owners_of(change.old)), owners_of(change.new)
         for owner in before.difference(after):
             del self._keys[owner][key]
             if not self._keys[owner]:

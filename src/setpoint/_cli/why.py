@@ -21,9 +21,12 @@ def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="setpoint why",
         description="Show an object's last passes: their causes, writes and outcomes, and what it now waits "
-        "on. With no object, list the keys that are failing or pending.",
+        "on. For a child, show the object that it comes from. With no object, list the keys that are "
+        "failing or pending.",
     )
-    parser.add_argument("kind", nargs="?", default="", metavar="KIND", help="a kind, or a controller's name")
+    parser.add_argument(
+        "kind", nargs="?", default="", metavar="KIND", help="a kind, its short name, or a controller"
+    )
     parser.add_argument("name", nargs="?", default="", metavar="[NAMESPACE/]NAME")
     parser.add_argument(
         "--http", required=True, metavar="HOST:PORT", type=address, help="as given to `setpoint run`"
@@ -83,7 +86,7 @@ def _lines(report: Report, of_one_object: bool) -> Iterator[str]:
             yield f"{_title(key)}: {_state(key)}"
             continue
         yield from [""] * bool(at)
-        yield _title(key)
+        yield (f"{key['child']} comes from " if key.get("child") else "") + _title(key)
         for each in key["passes"]:
             yield from _pass(each)
         if not key["passes"]:

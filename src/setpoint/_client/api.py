@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 
 import msgspec
 
@@ -14,7 +15,7 @@ from setpoint._client.environment import Environment
 from setpoint._client.errors import ApiError, NoSuchKind, NotFound, Unreachable, error_from
 from setpoint._client.limiter import TokenBucket
 from setpoint._client.scrubbing import Scrubber, is_about_secrets
-from setpoint._client.transport import MAX_RETRY_AFTER, Fence, Transport
+from setpoint._client.transport import MAX_RETRY_AFTER, Channels, Fence, Transport
 from setpoint._model.errors import DefinitionError
 from setpoint._model.printable import logger_named
 from setpoint._model.resource import Resource, require_kind
@@ -34,11 +35,12 @@ class NotKubernetes(Unreachable):
     """Something else answers at the server's address."""
 
 
-class _Served(msgspec.Struct):
+class _Served(msgspec.Struct, rename="camel"):
     name: str
     kind: str
     namespaced: bool
     verbs: list[str] | None = None
+    short_names: list[str] | None = None
 
 
 class _Discovery(msgspec.Struct):
@@ -131,9 +133,16 @@ class Api:
             ):
                 body = mended
                 continue
-            if response.retry_after is None or attempt > _MAX_RETRIES or (status != 429 and status < 500):
-                raise error_from(status, response.body)
+            refusal = error_from(status, response.body)
+            # A disruption budget's 429 is an answer, and may stay the same for ever.
+            is_busy = (status == 429 or status >= 500) and "DisruptionBudget" not in refusal._causes
+            if response.retry_after is None or attempt > _MAX_RETRIES or not is_busy:
+                raise refusal
             await asyncio.sleep(min(response.retry_after, MAX_RETRY_AFTER))
+
+    def channels(self, path: str) -> AbstractAsyncContextManager[Channels]:
+        """A WebSocket, as for `exec`. It can change things, so it passes the fence."""
+        return self.transport.channels(path, self._fence)
 
     async def fetch(self, kind: type[Resource], key: Key) -> Entry | None:
         """The object as it is now, or None."""
@@ -196,8 +205,10 @@ class Api:
                 for each in served:
                     if "/" not in each.name:
                         has_status, is_stored = f"{each.name}/status" in names, each.verbs != ["create"]
-                        endpoint = Endpoint(root, each.name, each.namespaced, has_status, is_stored)
-                        self._endpoints[api_version, each.kind] = endpoint
+                        short_names = tuple(each.short_names or ())
+                        self._endpoints[api_version, each.kind] = Endpoint(
+                            root, each.name, each.namespaced, has_status, is_stored, short_names
+                        )
         if (api_version, kind) not in self._endpoints:
             raise NoSuchKind(f"the server has no kind {kind} in {api_version}; install its CRD")
         return self._endpoints[api_version, kind]

@@ -2,12 +2,13 @@
 
 import dataclasses
 import os
-from collections.abc import AsyncGenerator, Callable, Mapping
+import subprocess
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
-from setpoint._client import bodies
+from setpoint._client import bodies, pods
 from setpoint._client.api import APPLY, JSON, MERGE, Api
 from setpoint._client.config import Config
 from setpoint._client.emptying import emptying_patch, may_empty
@@ -172,25 +173,51 @@ class Client:
     async def delete(self, obj: Resource, *, propagation: bodies.Propagation = "Background") -> None:
         """Deletes this very object, if `obj` has a UID. One that is already gone is no error."""
         bodies.check_propagation(propagation)
-        path = await self._path(obj, "delete")
+        path, uid = await self._path(obj, "delete"), obj.metadata.uid
+        await self._remove(path, uid, "DELETE", "", bodies.delete_body(uid, None, propagation))
+
+    async def logs(
+        self, pod: Resource, *, container: str | None = None, tail: int | None = None, previous: bool = False
+    ) -> str:
+        """What a container has printed, or its last `tail` lines. `previous` is for its run before this."""
+        query = pods.log_query(container, tail, previous)
+        text = await self._api.send("GET", f"{await self._pod_path(pod, 'logs')}/log{query}")
+        return text.decode(errors="replace")
+
+    async def evict(self, pod: Resource) -> None:
+        """`delete`, if the Pod's disruption budget allows. If not, an `ApiError` with code 429, at once."""
+        path = await self._pod_path(pod, "evict")
+        await self._remove(path, pod.metadata.uid, "POST", "/eviction", pods.eviction_body(pod))
+
+    async def exec(
+        self, pod: Resource, command: Sequence[str], *, container: str | None = None
+    ) -> "subprocess.CompletedProcess[bytes]":
+        """Runs a program in a container, with no shell and no input. An exit code above 0 is no error."""
+        return await pods.run_command(self._api, await self._pod_path(pod, "exec"), command, container)
+
+    async def _remove(self, path: str, uid: str | None, method: str, suffix: str, body: bytes) -> None:
+        """A conflict with a successor of the same name means that the object is gone."""
         with suppress(NotFound):
             try:
-                await self._api.send("DELETE", path, bodies.delete_body(obj.metadata.uid, None, propagation))
+                await self._api.send(method, path + suffix, body)
             except Conflict:
-                if (
-                    not obj.metadata.uid
-                    or entry_from(await self._api.send("GET", path)).uid == obj.metadata.uid
-                ):
+                if not uid or entry_from(await self._api.send("GET", path)).uid == uid:
                     raise
+
+    async def _pod_path(self, pod: Resource, call: str) -> str:
+        """The rights on a subresource are its own, so the Pod need not be writable."""
+        bodies.require_object(pod, call)
+        pods.require_pod(pod, call)
+        return await self._path(pod, call, writing=False)
 
     def _selection(self, kind: type[Resource], namespace: str | None, labels: Labels | None) -> Selection:
         self._permit(kind, False)
         check_namespace(kind, namespace)
         return Selection(kind, namespace, None, as_selector(labels))
 
-    async def _path(self, obj: Resource, call: str) -> str:
+    async def _path(self, obj: Resource, call: str, *, writing: bool = True) -> str:
         bodies.require_object(obj, call)
-        self._permit(type(obj), True)
+        self._permit(type(obj), writing)
         namespace, name = key_of(obj)
         key = checked_key(type(obj), name, namespace)
         return (await self._api.endpoint(type(obj))).item(key)

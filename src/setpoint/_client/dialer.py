@@ -84,7 +84,7 @@ class Dialer:
         self._config = config
         self._name = (config.tls_server_name or self._host).removesuffix(".")  # as RFC 6066 and Go do
         self.authority = server.netloc.rpartition("@")[2]
-        self.prefix = server.path.rstrip("/")
+        self.prefix = self.server_path = server.path.rstrip("/")
         self.where = f"{server.scheme}://{self.authority}{self.prefix}"
         self._scheme, self._origin = server.scheme, f"{server.scheme}://{self.authority}"
         self.headers = b""

@@ -30,6 +30,7 @@ class Endpoint:
     namespaced: bool
     has_status: bool
     is_stored: bool = True  # a review is not: it is a question, and the answer to its create is all there is
+    short_names: tuple[str, ...] = ()
 
     def collection(self, namespace: str | None) -> str:
         if namespace:

@@ -4,14 +4,15 @@ import asyncio
 import ssl
 import time
 import zlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Protocol
 
 from setpoint._client.config import Config
 from setpoint._client.connection import Connection, Response
 from setpoint._client.credentials import Credentials
 from setpoint._client.dialer import Dialer
-from setpoint._client.errors import LineTooLong, Unreachable, error_from
+from setpoint._client.errors import ApiError, LineTooLong, Unreachable, error_from
 
 MAX_LINE = 16 << 20
 MAX_RETRY_AFTER = 60
@@ -21,6 +22,15 @@ _IDLE_SECONDS = 25.0  # below what load balancers allow before they drop a conne
 
 Fence = Callable[[], None]
 """Called at the last moment before a request leaves. It raises to stop it."""
+
+
+class Channels(Protocol):
+    """A WebSocket in Kubernetes' channel protocol, whose every message belongs to a numbered stream."""
+
+    async def send(self, channel: int, data: bytes) -> None: ...
+
+    async def receive(self) -> tuple[int, bytes] | None:
+        """The next message that is not empty, with its channel. None once the other side has closed."""
 
 
 class Transport(Protocol):
@@ -33,6 +43,9 @@ class Transport(Protocol):
 
     def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         """The lines of a GET in batches, the first one empty. Raises `ApiError` unless the status is 200."""
+
+    def channels(self, path: str, fence: Fence | None) -> AbstractAsyncContextManager[Channels]:
+        """A GET that is upgraded to a WebSocket. Raises `ApiError` if that is refused."""
 
     def drop_idle(self) -> None:
         """Closes the connections that are kept for further requests."""
@@ -148,6 +161,27 @@ class HttpTransport:
                     raise self._unreachable(connection.failure, sent=True)
                 else:
                     await connection.progress()
+        finally:
+            connection.close()
+
+    @asynccontextmanager
+    async def channels(self, path: str, fence: Fence | None) -> AsyncIterator[Channels]:
+        from setpoint._client.websocket import open_channels  # aiohttp is slow to import
+
+        credentials, dialer = self._credentials, self._dialer
+        await credentials.refresh()
+        connection, edition = await self._dial(), credentials.edition
+        url = f"http://{dialer.authority}{dialer.server_path}{path}"
+        headers = b"User-Agent: setpoint\r\n" + dialer.headers + credentials.headers
+        try:
+            if fence is not None:
+                fence()
+            async with open_channels(connection, url, headers, self.where, credentials.scrub) as opened:
+                yield opened
+        except ApiError as error:
+            if error.code == 401:
+                credentials.refused(edition)
+            raise
         finally:
             connection.close()
 

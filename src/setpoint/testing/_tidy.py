@@ -19,13 +19,13 @@ class _Noting:
     def __init__(self, inner: Transport) -> None:
         self.created: dict[str, None] = {}
         self.where, self.stream, self.close = inner.where, inner.stream, inner.close
-        self.drop_idle, self._inner = inner.drop_idle, inner
+        self.drop_idle, self.channels, self._inner = inner.drop_idle, inner.channels, inner
 
     async def request(
         self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
     ) -> Response:
         response = await self._inner.request(method, path, body, content_type, timeout, fence)
-        if response.status == 201:
+        if response.status == 201 and not path.endswith("/eviction"):
             path = path.partition("?")[0]
             item = f"{path}/{entry_from(response.body).key[1]}" if method == "POST" else path
             if item.rpartition("/")[0] not in _KEPT:

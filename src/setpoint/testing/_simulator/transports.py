@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
 from contextvars import ContextVar
 from functools import partial
 
 from setpoint._client.connection import Response
 from setpoint._client.errors import Unreachable, error_from
-from setpoint._client.transport import Fence
+from setpoint._client.transport import Channels, Fence
 from setpoint.testing._simulator.chance import Fault
 from setpoint.testing._simulator.life import Trip
 from setpoint.testing._simulator.network import Network
@@ -33,6 +33,10 @@ class _Link:
         self._network, self._who = network, who
         if network.name:
             self.where = f"https://{network.name}"
+
+    def channels(self, path: str, fence: Fence | None) -> AbstractAsyncContextManager[Channels]:
+        self._network.abort(error := Unsupported("commands that run in a Pod"))
+        raise error
 
     def drop_idle(self) -> None:
         """There are no connections."""
