@@ -35,6 +35,16 @@ def test_a_wrong_target_gets_one_line(cli, tmp_path, target, source, message):
     assert message in done.stderr
 
 
+def test_a_file_with_relative_imports_is_loaded_with_its_package(cli, tmp_path):
+    for folder, said in (
+        ("greeter", "greeter/main.py:1: ModuleNotFoundError"),
+        ("json", "rename that folder"),
+    ):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "main.py").write_text("from .missing import name\n")
+        assert said in cli("run", f"{folder}/main.py").stderr
+
+
 def test_a_functions_parameters_become_flags(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import json, os\nfrom typing import Literal\n"

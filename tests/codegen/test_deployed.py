@@ -1,15 +1,12 @@
 """Each example and bundled operator is installed from its manifests, and works with exactly those rights."""
 
 import asyncio
-import json
 import socket
 import subprocess
 import sys
-from contextlib import asynccontextmanager
 from importlib import import_module
 
 import pytest
-import yaml
 
 from examples.pages import Page
 from examples.secret_copier import ACCEPT, TO
@@ -21,15 +18,14 @@ from setpoint._codegen.deployment import manifests_for
 from setpoint._demo import ocm_hub
 from setpoint._demo.stage import Stage
 from setpoint._yaml.writing import to_yaml
-from setpoint.kinds.authorization_v1 import SubjectAccessReview
 from setpoint.kinds.coordination_v1 import Lease
 from setpoint.kinds.core_v1 import ConfigMap, Event, Namespace, Pod, Secret
 from setpoint.operators.ingress.api import IngressController
 from setpoint.operators.kata.api import KataConfig
 from setpoint.operators.ocm.api import ManagedClusterAddOn
-from setpoint.testing import LocalCluster, eventually, install_crds, running
+from setpoint.testing import LocalCluster, eventually, install_crds
 from tests.codegen.checks import ROOT
-from tests.codegen.kubectl import kubectl
+from tests.codegen.installed import Installed
 
 STORIES = {
     "examples/pages.py": ["pages"],
@@ -55,43 +51,6 @@ async def install_owners(cluster):
     """The plugin learns of kinds on first use, and then only every 30 seconds."""
     async with cluster.client() as client:
         await install_crds(client, Page, Chore, KataConfig, IngressController, *ocm_hub.KINDS)
-
-
-class Installed:
-    def __init__(self, cluster, text):
-        kubectl(cluster, "apply", "--server-side", "-f", "-", stdin=text)
-        self.objects = list(yaml.safe_load_all(text))
-        self.pod = self.objects[-1]["spec"]["template"]["spec"]
-        self.name, self.namespace = self.pod["serviceAccountName"], self.objects[-1]["metadata"]["namespace"]
-        self.user = f"system:serviceaccount:{self.namespace}:{self.name}"
-        self.kubeconfig = cluster._kubeconfig_for(self.user)
-        self.runs = 0
-
-    async def authorized(self, client):
-        """Waits until the authorizer's own cache has each role and binding."""
-        path = (await client._api.endpoint(SubjectAccessReview)).collection(None)
-
-        async def is_allowed(role):
-            rule = role["rules"][-1]
-            resource, _, subresource = rule["resources"][0].partition("/")
-            asked = {"group": rule["apiGroups"][0], "resource": resource, "subresource": subresource}
-            asked.update(verb=rule["verbs"][0], name=rule.get("resourceNames", [""])[0])
-            asked.update(namespace=role["metadata"].get("namespace"))
-            body = json.dumps({"spec": {"user": self.user, "resourceAttributes": asked}}).encode()
-            return json.loads(await client._api.send("POST", path, body))["status"]["allowed"]
-
-        for role in (each for each in self.objects if "rules" in each):
-            await eventually(lambda role=role: is_allowed(role))
-        return self
-
-    @asynccontextmanager
-    async def running(self, operator, admin):
-        """`running`, but the installed operator has only its own account, and must never be refused."""
-        async with Client(kubeconfig=self.kubeconfig) as limited:
-            async with running(operator, limited if operator.name == self.name else admin) as run:
-                yield run
-            self.runs += any(method in ("POST", "PATCH") for method, _ in limited._api.requests)
-            assert [method for method, status in limited._api.requests if status == 403] == []
 
 
 @pytest.fixture

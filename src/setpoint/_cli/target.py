@@ -1,6 +1,7 @@
 """TARGET: finds the Operator that a command is about, and turns its function's parameters into flags."""
 
 import argparse
+import ast
 import importlib
 import importlib.util
 import sys
@@ -94,6 +95,10 @@ def _find(target: str) -> object:
 def _load_file(path: Path) -> object:
     if not path.is_file():
         raise UsageError(f"there is no file {path}; check the path")
+    with _blaming(str(path)):
+        nodes = ast.walk(ast.parse(path.read_bytes(), path))
+    if any(isinstance(node, ast.ImportFrom) and node.level for node in nodes):
+        return _load_from_package(path)
     # A file named like a module that is in use, such as operator.py, must not take its place.
     taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
     spec = importlib.util.spec_from_file_location(f"_target_{path.stem}" if taken else path.stem, path)
@@ -103,6 +108,21 @@ def _load_file(path: Path) -> object:
     with _blaming(str(path)):
         spec.loader.exec_module(module)
     return module
+
+
+def _load_from_package(path: Path) -> object:
+    """A file with relative imports works only as a module of the package that it lies in."""
+    top = path.resolve().parent
+    while (top.parent / "__init__.py").is_file():
+        top = top.parent
+    sys.path.append(str(top.parent))
+    found = importlib.util.find_spec(top.name) if top.name.isidentifier() else None
+    if found is None or top not in (Path(each).resolve() for each in found.submodule_search_locations or ()):
+        raise UsageError(
+            f"{path} has relative imports, but {top.name} cannot name its package; rename that folder"
+        )
+    with _blaming(str(path)):
+        return importlib.import_module(".".join(path.resolve().relative_to(top.parent).with_suffix("").parts))
 
 
 def _load_module(name: str) -> object:

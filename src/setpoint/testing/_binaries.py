@@ -25,11 +25,14 @@ class Bundle(NamedTuple):
     packages: tuple[str, ...]
     by_hand: str
     """What to do instead of installing them."""
+    refuses_root: bool = False
+    """If so, root installs it where the user that it then runs as can read it."""
 
     def prefix(self) -> Path:
-        from platformdirs import user_cache_path
+        from platformdirs import site_cache_path, user_cache_path
 
-        return user_cache_path("setpoint") / self.title.lower().replace(" ", "-")
+        cache = site_cache_path if self.refuses_root and os.geteuid() == 0 else user_cache_path
+        return cache("setpoint") / self.title.lower().replace(" ", "-")
 
 
 CONTROL_PLANE = Bundle(
@@ -38,6 +41,7 @@ CONTROL_PLANE = Bundle(
     "put etcd and kube-apiserver on PATH, or in a folder named by KUBEBUILDER_ASSETS",
 )
 HELM = Bundle("Helm 3", ("kubernetes-helm 3.*",), "put helm on PATH")
+POSTGRES = Bundle("PostgreSQL", ("postgresql >=15",), "put postgres on PATH", refuses_root=True)
 
 
 def look_for(program: str, bundle: Bundle = CONTROL_PLANE) -> Path | None:

@@ -1,0 +1,1 @@
+"""Keeps roles and databases in a PostgreSQL server, and their passwords in Secrets."""
