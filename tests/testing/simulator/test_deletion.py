@@ -1,5 +1,6 @@
 """Garbage collection, namespace removal and graceful deletion, against a real controller manager."""
 
+import asyncio
 from random import Random
 
 import pytest
@@ -85,6 +86,26 @@ async def test_the_same_garbage_is_collected(whole_cluster):
 
     _, left = await agree(whole_cluster, act, look)
     assert len(left) < 8 * len(seeds), "nothing but the two deleted objects of each graph went"
+
+
+async def test_the_same_dependents_are_orphaned(whole_cluster):
+    async def act(client):
+        await client.create(Namespace(metadata=ObjectMeta(name="orphans")))
+        for name, finalizers in (("free", ()), ("held", HOLD)):
+            meta = ObjectMeta(name=name, namespace="orphans", finalizers=finalizers)
+            owner = await client.create(ConfigMap(metadata=meta))
+            reference = OwnerReference(api_version="v1", kind="ConfigMap", name=name, uid=owner.metadata.uid)
+            meta = ObjectMeta(name=f"of-{name}", namespace="orphans", owner_references=[reference])
+            await client.create(ConfigMap(metadata=meta))
+            await asyncio.sleep(1)  # the collector orphans only the dependents that it has seen
+            await client.delete(owner, propagation="Orphan")
+
+    async def look(client):
+        metas = [each.metadata for each in await client.list(ConfigMap, namespace="orphans")]
+        return {m.name: (m.finalizers, m.owner_references) for m in metas if m.name != "kube-root-ca.crt"}
+
+    _, left = await agree(whole_cluster, act, look)
+    assert left == {"held": (HOLD, ()), "of-free": ((), ()), "of-held": ((), ())}
 
 
 async def refusal(call):

@@ -206,7 +206,10 @@ class NewThing(Resource, api_version="simulator.test/v2", kind="Thing"):
     [
         (lambda client: client.list(NewThing), "conversion of Thing"),
         (lambda client: client.list(untyped("authorization.k8s.io/v1", "SubjectAccessReview")), "the kind"),
-        (lambda client: client.create(ConfigMap(metadata=meta("b", finalizers=["orphan"]))), "orphaning"),
+        (
+            lambda client: client.create(ConfigMap(metadata=meta("b", finalizers=["foregroundDeletion"]))),
+            "fore",
+        ),
         (lambda client: client.create(config("big", data="x" * 2**20)), "the size limits"),
     ],
 )

@@ -10,6 +10,8 @@ from setpoint.testing._simulator.server.verbs import Server
 Later = Callable[[str, float, Callable[[], None]], None]
 """Given what a job is about and the least delay in seconds, runs the job some time after that."""
 
+_MANAGER = "kube-controller-manager"
+
 
 class Collector:
     def __init__(self, server: Server, later: Later) -> None:
@@ -26,6 +28,8 @@ class Collector:
                 self._dependents.setdefault(owner["uid"], {})[new.meta["uid"]] = None
             if self._dangling(new):
                 self._plan(self._collect, new)
+            if "deletionTimestamp" in new.meta and "orphan" in new.meta.get("finalizers", ()):
+                self._plan(self._orphan, new)
             if "deletionTimestamp" in new.meta and not (old and "deletionTimestamp" in old.meta):
                 if new.kind.is_a("Namespace"):
                     self._plan(self._empty, new)
@@ -63,11 +67,20 @@ class Collector:
         if "deletionTimestamp" in stored.meta or not (dangling := self._dangling(stored)):
             return
         if living := [each for each in stored.meta["ownerReferences"] if each not in dangling]:
-            self._server.patch(
-                stored, stored.with_meta(ownerReferences=living).data, "kube-controller-manager"
-            )
+            self._server.patch(stored, stored.with_meta(ownerReferences=living).data, _MANAGER)
         else:
             self._server.delete(stored, {})
+
+    def _orphan(self, owner: Stored) -> None:
+        uid, finalizers = owner.meta["uid"], owner.meta.get("finalizers", ())
+        if "orphan" not in finalizers:
+            return
+        for dependent in filter(None, map(self._storage.by_uid.get, self._dependents.pop(uid, ()))):
+            others = [each for each in dependent.meta.get("ownerReferences", ()) if each["uid"] != uid]
+            self._server.patch(dependent, dependent.with_meta(ownerReferences=others).data, _MANAGER)
+        owner = self._storage.by_uid[uid]
+        left = [each for each in finalizers if each != "orphan"]
+        self._server.patch(owner, owner.with_meta(finalizers=left).data, _MANAGER)
 
     def _stop(self, pod: Stored) -> None:
         self._server.delete(pod, {}, grace=0)

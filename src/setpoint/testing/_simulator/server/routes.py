@@ -132,9 +132,10 @@ def _write(server: Server, method: str, route: Route, body: Any, content_type: s
 def _delete(server: Server, old: Stored, options: dict[str, Any]) -> Response:
     if options.keys() - {"preconditions", "propagationPolicy"}:
         raise Unsupported(f"the delete options {', '.join(options)}")
-    if options.get("propagationPolicy", "Background") != "Background":
-        raise Unsupported("orphaning or foreground deletion")
-    left = server.delete(old, options.get("preconditions") or {})
+    policy = options.get("propagationPolicy")
+    if policy == "Foreground":
+        raise Unsupported("foreground deletion")
+    left = server.delete(old, options.get("preconditions") or {}, policy=policy)
     return Response(200, left.raw if left else b'{"kind":"Status","metadata":{},"status":"Success"}')
 
 

@@ -130,8 +130,8 @@ def begins_generation(kind: Kind, old: Data, new: Data) -> bool:
 def validate(kind: Kind, new: Data, old: Data | None) -> None:
     if problem := next(_problems(kind, new, old), None):
         raise invalid(kind.name, new["metadata"].get("name", ""), problem)
-    if {"orphan", "foregroundDeletion"} & set(new["metadata"].get("finalizers", ())):
-        raise Unsupported("orphaning or foreground deletion")
+    if "foregroundDeletion" in new["metadata"].get("finalizers", ()):
+        raise Unsupported("foreground deletion")
 
 
 def _problems(kind: Kind, new: Data, old: Data | None) -> Iterator[str]:

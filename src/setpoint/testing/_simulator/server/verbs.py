@@ -107,7 +107,9 @@ class Server:
         _inherit(old, data)
         return self._replace(old, Stored(kind, data, owners, residue))
 
-    def delete(self, old: Stored, preconditions: Data, grace: int | None = None) -> Stored | None:
+    def delete(
+        self, old: Stored, preconditions: Data, grace: int | None = None, policy: str | None = None
+    ) -> Stored | None:
         """The object if it has to wait for something, or None if it is gone."""
         kind, meta = old.kind, old.meta
         if kind.is_a("Namespace") and old.key[1] in _LASTING:
@@ -117,12 +119,14 @@ class Server:
                 raise conflict(kind.plural, old.key[1], f"the {field} in the precondition does not match")
         if grace is None:
             grace = meta.get("deletionGracePeriodSeconds", _grace_of(old))
-        if not (grace or _is_held(old)):
+        marked = _with_policy(old, policy)
+        if not (grace or _is_held(marked)):
             self.storage.remove(old)
             return None
         if "deletionTimestamp" in meta and grace >= meta.get("deletionGracePeriodSeconds", 0):
-            return self.storage.put(Stored(kind, old.data, old.owners)) if old.residue else old
-        new = Stored(kind, old.with_meta(deletionTimestamp=self._timestamp(grace)).data, old.owners)
+            is_same = marked is old and not old.residue
+            return old if is_same else self.storage.put(Stored(kind, marked.data, old.owners))
+        new = Stored(kind, marked.with_meta(deletionTimestamp=self._timestamp(grace)).data, old.owners)
         if kind.is_a("Namespace"):
             new.data["status"] = {**old.data["status"], "phase": "Terminating"}
         else:
@@ -222,6 +226,18 @@ def _check_not_decided(old: Stored, data: Data) -> None:
     )
     if before != after:
         raise invalid(old.kind.name, old.key[1], "a request is approved or denied through its approval only")
+
+
+def _with_policy(stored: Stored, policy: str | None) -> Stored:
+    """A deletion's policy adds the finalizer `orphan`, or takes it off."""
+    held = stored.meta.get("finalizers", [])
+    if policy is None or (policy == "Orphan") == ("orphan" in held):
+        return stored
+    others = [each for each in held if each != "orphan"]
+    marked = stored.with_meta(finalizers=[*others, "orphan"] if policy == "Orphan" else others)
+    if not marked.meta["finalizers"]:
+        del marked.meta["finalizers"]
+    return marked
 
 
 def _is_held(stored: Stored) -> bool:
