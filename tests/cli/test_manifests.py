@@ -1,20 +1,24 @@
 """`setpoint manifests`. tests/codegen/test_deployed.py runs operators under what it prints."""
 
 import json
+import os
 import random
 import sys
 
 import pytest
 import yaml
 
+from setpoint import Operator
 from setpoint._cli.main import main
+from setpoint._model.errors import DefinitionError
 from setpoint._yaml.writing import to_yaml
 from tests.codegen.kubectl import kubectl
 
 SOURCE = """
+import os
 from typing import Literal
-from setpoint import Model, Operator, Resource, Scope
-from setpoint.kinds.core_v1 import Secret
+from setpoint import Model, ObjectMeta, Operator, Resource, Scope
+from setpoint.kinds.core_v1 import EnvFromSource, EnvVar, Secret, SecretEnvSource
 
 class Spec(Model):
     y: Literal["no", "y", "1e3", "010"] = "no"
@@ -45,6 +49,17 @@ def make(*, text: str = "", dry_run: bool = False, both: bool = False) -> Operat
     return operator
 
 empty = Operator("empty")
+
+def furnished() -> Operator:
+    operator = Operator(
+        "my.operator",
+        objects=[Secret(metadata=ObjectMeta(name=name, namespace=where)) for name, where in PLACES],
+        env=[EnvVar(name="A", value="own"), EnvVar(name="B", value="$b"), EnvFromSource(secret_ref=OWN)],
+    )
+    operator.controller(Mine, reads=[Scope(Secret, namespace=os.environ.get("A", "unset"))])(nothing)
+    return operator
+
+PLACES, OWN = [("near", None), ("far", "away")], SecretEnvSource(name="own")
 """
 
 
@@ -81,6 +96,23 @@ def test_each_namespace_that_is_needed_is_made(manifests):
     assert list(named(manifests(), "Namespace")) == ["my-operator-system", "vault"]
     assert list(named(manifests("--deploy-namespace=default"), "Namespace")) == ["vault"]
     assert not named(manifests("--skip-namespaces"), "Namespace")
+
+
+def test_the_operators_own_objects_and_variables_are_printed(manifests):
+    text = manifests("--env=A=given", "--env-from-secret=more", target="mine.py:furnished")
+    homes = {name: each["metadata"]["namespace"] for name, each in named(text, "Secret").items()}
+    assert homes == {"near": "my-operator-system", "far": "away"}
+    assert list(named(text, "Namespace")) == ["away", "given", "my-operator-system"]
+    assert "A" not in os.environ
+    (container,) = named(text, "Deployment")["my.operator"]["spec"]["template"]["spec"]["containers"]
+    assert container["env"] == [{"name": "A", "value": "given"}, {"name": "B", "value": "$$b"}]
+    assert container["envFrom"] == [{"secretRef": {"name": "own"}}, {"secretRef": {"name": "more"}}]
+
+
+@pytest.mark.parametrize("option", [{"objects": [{"kind": "Secret"}]}, {"env": {"A": "b"}}, {"env": 1}])
+def test_objects_and_variables_must_be_models(option):
+    with pytest.raises(DefinitionError, match="takes a list of"):
+        Operator("a", **option)
 
 
 def test_the_deployment_passes_the_operators_flags_on(manifests):

@@ -4,6 +4,7 @@ import argparse
 import ast
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -44,7 +45,8 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> Loaded:
         assert isinstance(found, Operator)
         return Loaded(found, options, [])
     values = values_from(options)
-    with _blaming(options.target):
+    # The function may read variables that `manifests --env` gives the Deployment, and its rights must match.
+    with _blaming(options.target), _variables(dict(getattr(options, "env", ()))):
         operator = found(**values)
     if not isinstance(operator, Operator):
         raise UsageError(f"{name} returned a {type(operator).__name__}; it must return an Operator")
@@ -134,6 +136,18 @@ def _load_module(name: str) -> object:
             if not f"{name}.".startswith(f"{error.name}."):
                 raise
     raise UsageError(f"there is no module {name}; install it, or run from the folder that holds it")
+
+
+@contextmanager
+def _variables(given: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in given if name in os.environ}
+    os.environ.update(given)
+    try:
+        yield
+    finally:
+        for name in given:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 @contextmanager

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from setpoint._client.bodies import new_object
 from setpoint._codegen.rbac import is_ours, rules_for
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import DefinitionError
+from setpoint._model.resource import Resource
 from setpoint._model.schema import crd_for
 from setpoint._spec.options import Options
 
@@ -31,12 +33,15 @@ class Installation:
 def manifests_for(operator: Operator, installation: Installation) -> list[Object]:
     namespace = installation.namespace
     rules = rules_for(operator, namespace, installation.watched, installation.options)
-    namespaces = sorted({namespace, *rules} - _ALWAYS_THERE)
+    further = [_with_home(each, namespace) for each in operator._spec.objects]
+    homes = (each["metadata"].get("namespace", "") for each in further)
+    namespaces = sorted({namespace, *rules, *homes} - _ALWAYS_THERE)
     return [
         *({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": each}} for each in namespaces),
         *crds_for(operator),
         _object(operator, "v1", "ServiceAccount", operator.name, namespace),
         *(each for where, held in rules.items() for each in _role(operator, namespace, where, held)),
+        *further,
         _deployment(operator, installation),
     ]
 
@@ -53,6 +58,13 @@ def crds_for(operator: Operator) -> list[Object]:
                     "give external=True to the one that is partial or old"
                 )
     return [crd for _, crd in found.values()]
+
+
+def _with_home(obj: Resource, home: str) -> Object:
+    data = new_object(obj)
+    if obj.namespaced:
+        data["metadata"].setdefault("namespace", home)
+    return data
 
 
 def _labels(operator: Operator) -> Object:
@@ -81,14 +93,27 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")  # the kubelet expands $(NAME) and $$
 
 
+def _environment(operator: Operator, installation: Installation) -> Object:
+    """What the command line gives wins over the operator's own."""
+    own = operator._spec.env
+    variables = [each for each in own if "name" in each]
+    variables += [{"name": name, "value": value} for name, value in installation.env]
+    by_name = {
+        each["name"]: {**each, "value": _literal(each["value"])} if "value" in each else each
+        for each in variables
+    }
+    secrets = [{"secretRef": {"name": name}} for name in installation.env_secrets]
+    return {
+        "env": list(by_name.values()),
+        "envFrom": [*(each for each in own if "name" not in each), *secrets],
+    }
+
+
 def _deployment(operator: Operator, installation: Installation) -> Object:
     namespace = installation.namespace
     arguments = [*installation.target, *(f"--watch-namespace={each}" for each in installation.watched)]
     arguments += ["--leader-elect", f"--lease-namespace={namespace}", f"--http=:{_PORT}"]
-    environment = {
-        "env": [{"name": name, "value": _literal(value)} for name, value in installation.env],
-        "envFrom": [{"secretRef": {"name": name}} for name in installation.env_secrets],
-    }
+    environment = _environment(operator, installation)
     alive = {"httpGet": {"path": "/livez", "port": "http"}, "timeoutSeconds": 5}
     container = {
         "name": "operator",

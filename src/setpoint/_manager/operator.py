@@ -40,6 +40,7 @@ class Operator:
     """`name` names its Lease and the source of its Events, and begins its field managers.
 
     `rules` are `rbac_v1.PolicyRule`s that `setpoint manifests` grants besides those that it works out.
+    It also prints `objects`, and gives the Deployment `env`: `core_v1.EnvVar`s and `EnvFromSource`s.
     `defaults` are those of the keywords of `run`, and so of the flags of `setpoint run`.
     `event_source` signs its Events in place of `name`.
     """
@@ -49,6 +50,8 @@ class Operator:
         name: str,
         *,
         rules: Iterable[Model] = (),
+        objects: Iterable[Resource] = (),
+        env: Iterable[Model] = (),
         defaults: Mapping[str, Any] | None = None,
         event_source: str | None = None,
     ) -> None:
@@ -59,6 +62,7 @@ class Operator:
         self.name = name
         check_keywords(defaults or {})
         self._spec = OperatorSpec(name, dict(defaults or {}), _rules(rules), event_source=event_source)
+        self._spec.objects, self._spec.env = _objects(objects), _env(env)
 
     def controller(
         self,
@@ -211,6 +215,21 @@ class Operator:
             if isinstance(options[option], Iterable) and not isinstance(options[option], str):
                 options[option] = tuple(options[option])
         self._spec.add_controller(ControllerSpec(self.name, name, function, own, *scopes, **options))
+
+
+def _objects(objects: Iterable[Resource]) -> tuple[Resource, ...]:
+    listed = tuple(objects) if isinstance(objects, Iterable) else None
+    if listed is None or not all(isinstance(each, Resource) and each.metadata.name for each in listed):
+        raise DefinitionError("objects= takes a list of objects, each with a name")
+    return listed
+
+
+def _env(env: Iterable[Model]) -> tuple[dict[str, Any], ...]:
+    listed = list(env) if isinstance(env, Iterable) else [None]
+    found = tuple(to_dict(each) if isinstance(each, Model) else {} for each in listed)
+    if not all(each.keys() & {"name", "configMapRef", "secretRef"} for each in found):
+        raise DefinitionError("env= takes a list of core_v1.EnvVar and EnvFromSource")
+    return found
 
 
 def _rules(rules: Iterable[Model]) -> tuple[dict[str, Any], ...]:

@@ -32,6 +32,8 @@ class OperatorSpec:
     finalizers: set[str] = field(default_factory=set)  # that some controller will remove
     observers: list[ObserverSpec] = field(default_factory=list)
     event_source: str | None = None
+    objects: tuple[Resource, ...] = ()  # further ones for `manifests` to print
+    env: tuple[dict[str, Any], ...] = ()  # the Deployment's EnvVars and EnvFromSources, as JSON
 
     def add_controller(self, new: ControllerSpec) -> None:
         if any(other.name == new.name for other in self.controllers):
