@@ -16,6 +16,7 @@ __all__ = [
     "Conflict",
     "Context",
     "DecodeError",
+    "Denied",
     "Forbidden",
     "Invalid",
     "Json",
@@ -33,8 +34,10 @@ __all__ = [
     "ReadContext",
     "Requeue",
     "Resource",
+    "Review",
     "Scope",
     "Source",
+    "UserInfo",
     "field",
     "find_condition",
     "from_dict",
@@ -74,6 +77,8 @@ if TYPE_CHECKING:
     from setpoint._spec.outcomes import Pending, Requeue
     from setpoint._spec.scope import Scope
     from setpoint._spec.source import Source
+    from setpoint._spec.webhook import Denied, UserInfo
+    from setpoint._webhooks.review import Review
     from setpoint._yaml.documents import yaml_documents
 else:
     # Loaded on first use, so that a command which needs only models does not pay for asyncio and TLS.
@@ -95,6 +100,8 @@ else:
         "_spec.scope": "Scope",
         "_yaml.documents": "yaml_documents",
         "_spec.source": "Source",
+        "_spec.webhook": "Denied UserInfo",
+        "_webhooks.review": "Review",
         "_reconcile.read_context": "ReadContext",
         "_reconcile.writes.owners": "NotOurs",
     }

@@ -16,6 +16,8 @@ def _required(operator: OperatorView) -> list[Informer]:
 
 def unready(operator: OperatorView) -> list[str]:
     problems = [f"the lifespan {operator.entering} has not yielded yet"] if operator.entering else []
+    if operator.webhooks is not None and (problem := operator.webhooks.problem):
+        problems.append(problem)
     return problems + [
         f"{informer} has not been listed yet" + (f": {informer.error}" if informer.error else "")
         for informer in _required(operator)

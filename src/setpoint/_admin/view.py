@@ -8,6 +8,7 @@ from setpoint._cluster.fleet import Fleet
 from setpoint._controller.controller import Controller
 from setpoint._controller.sources import SourceRunner
 from setpoint._journal.journal import Journal
+from setpoint._webhooks.webhooks import Webhooks
 
 
 class ShardsView(Protocol):
@@ -41,6 +42,9 @@ class OperatorView(Protocol):
 
     @property
     def sources(self) -> Sequence[SourceRunner]: ...
+
+    @property
+    def webhooks(self) -> Webhooks | None: ...
 
     @property
     def entering(self) -> str | None:

@@ -48,7 +48,7 @@ def main(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("--crds-only", action="store_true", help="print just the CRDs; needs no image")
     operator, options, flags = target.parse(parser, arguments)
-    if not operator._spec.controllers:
+    if not (operator._spec.controllers or operator._spec.webhook_titles):
         raise UsageError(f"{options.target} has no controller; import the module that defines them")
     # An operator's own flag may have taken the place of any of these.
     watched = (

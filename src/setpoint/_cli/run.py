@@ -38,6 +38,12 @@ def _parser() -> argparse.ArgumentParser:
     add_scaling_flags(parser)
     add("--lease-namespace", metavar="NAME", help="default: the pod's namespace, or the context's")
     add("--http", **listener, help="serve the probes, /metrics and the journal")
+    add("--webhooks", **listener, help="serve the validators, mutators and conversions, over TLS")
+    add(
+        "--webhook-cert-dir",
+        metavar="DIR",
+        help="has tls.crt and tls.key; their issuer registers the webhooks",
+    )
     add("--log-format", choices=("text", "json"), help="default: text")
     add("-v", "--verbose", **switch, help="log the cause of each pass")
     return parser

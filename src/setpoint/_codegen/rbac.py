@@ -41,6 +41,8 @@ def rules_for(
     permissions = {each for spec in operator._spec.controllers for each in _of_controller(spec, watched)}
     for source in operator._spec.sources:
         permissions.update(each for scope in source._reads for each in _to_read(scope, watched))
+    for webhook in operator._spec.webhooks:
+        permissions.update(each for scope in webhook.reads for each in _to_read(scope, watched))
     options = options or options_from(operator._spec.defaults, {"leader_elect": True})
     for name in filter(None, (options.lease_name or operator.name, options.former_lease_name)):
         lease = Permission(lease_namespace, "coordination.k8s.io", "leases", name, "get")

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 from setpoint._admin.watchdog import Watchdog
 from setpoint._client.client import Client
@@ -29,6 +30,7 @@ from setpoint._reconcile.keys import KeyState
 from setpoint._reconcile.readers import Services
 from setpoint._spec.operator import OperatorSpec
 from setpoint._spec.options import Options
+from setpoint._webhooks.webhooks import Webhooks, webhooks_for
 
 log = logger_named("setpoint")
 
@@ -47,19 +49,21 @@ class Hooks:
     observer: PassObserver | None = None
     overrides: Overrides = field(default_factory=dict)
     connect: Callable[[Config], Transport] = HttpTransport  # to a further cluster
+    webhooks: Literal["on a port", "in memory", "elsewhere"] = "on a port"
 
 
 class Manager:
     """Starts an operator's parts in order, and stops them in reverse.
 
-    The order is: its own ports, the lifespans, the caches and sources, the Leases, the leader's lifespans,
-    the controllers. So a standby answers probes and keeps its caches warm. A Lease is released only once
-    no pass can write any more. The first part that fails stops all the others, and `run` raises its
-    error. A manager runs once. With shards the controllers start at once, and the Sharder gives them keys.
+    The order is: its own ports, the lifespans, the webhooks, the caches and sources, the Leases, the
+    leader's lifespans, the controllers. So a standby answers probes and reviews, and keeps its caches warm.
+    A Lease is released only once no pass can write any more. The first part that fails stops all the others,
+    and `run` raises its error. A manager runs once. With shards the controllers start at once, and the
+    Sharder gives them keys.
     """
 
     def __init__(self, spec: OperatorSpec, client: Client, options: Options, hooks: Hooks) -> None:
-        if not spec.controllers:
+        if not (spec.controllers or spec.webhook_titles):
             raise DefinitionError(
                 f"{spec.name} has no controllers; put @operator.controller(Kind) on a function"
             )
@@ -85,6 +89,11 @@ class Manager:
         self.sources = [SourceRunner(each, self.cluster, services) for each in spec.sources]
         services.sources = {each.source: each for each in self.sources}
         self._lifespans = Lifespans(services, hooks.overrides)
+        self.webhooks: Webhooks | None = None
+        if hooks.webhooks != "elsewhere":
+            self.webhooks = webhooks_for(
+                self.cluster, services, options, client, hooks.webhooks == "in memory"
+            )
         self.journal = Journal()
         self.controllers = [
             Controller(each, self.cluster, services, self.journal, self._fence_for, options, hooks.observer)
@@ -135,7 +144,9 @@ class Manager:
             await tasks.first_failure()
         except asyncio.CancelledError:
             stopped_at = loop.time()
+            draining = [tasks.start(self.webhooks.drain())] if self.webhooks else []
             await self._finish_passes()
+            await asyncio.gather(*draining)
             raise
         finally:
             if (failure := await self._stop_parts(stopped_at)) and stopped_at is not None:
@@ -144,6 +155,9 @@ class Manager:
     async def _start_parts(self) -> None:
         tasks = self._tasks
         await self._lifespans.enter(leader_only=False)
+        if self.webhooks is not None:
+            tasks.start(self.webhooks.failure())
+            await self.webhooks.start()
         self.cluster.start(tasks)
         self.fleet.start(tasks)
         for source in self.sources:
@@ -190,12 +204,14 @@ class Manager:
         self._working = [tasks.start(controller.run()) for controller in self.controllers]
         for informer in [each for each in self.cluster.cache.informers.values() if each.required]:
             await informer.synced.wait()
-        log.info("%s is running: %s", self.name, ", ".join(each.name for each in self.controllers))
+        log.info("%s is running: %s", self.name, ", ".join(c.name for c in self.controllers) or "webhooks")
 
     async def _stop_parts(self, stopped_at: float | None) -> BaseException | None:
         """Returns what a lifespan raised as it ended. A failure leaves less time than a stop."""
         now = asyncio.get_running_loop().time()
         await self._tasks.cancel(_CANCEL_SECONDS)
+        if self.webhooks is not None:
+            await self.webhooks.stop()
         deadline = now + _FAILED_SECONDS if stopped_at is None else stopped_at + _STOP_SECONDS
         handover = min(deadline, (stopped_at or now) + _LEADERS_PASS_SECONDS) if self._electors else deadline
         failure = await self._lifespans.leave(handover, leader_only=True)

@@ -21,6 +21,8 @@ from setpoint._spec.options import RunOptions, check_keywords, options_from
 from setpoint._spec.outcomes import Requeue
 from setpoint._spec.scope import Kinds, Scope, as_scope, as_scopes
 from setpoint._spec.source import Source
+from setpoint._spec.webhook import FailurePolicy, Operation, WebhookSpec
+from setpoint._webhooks.review import Review
 
 R = TypeVar("R", bound=Resource)
 V = TypeVar("V")
@@ -30,6 +32,8 @@ Result = Coroutine[Any, Any, Requeue | None]
 Reconciler = Callable[[Context, R], Result]
 Observer = Callable[[R | None, R | None], None]
 Singleton = Callable[[Context], Result]
+Validator = Callable[[Review, R, R | None], Coroutine[Any, Any, None]]
+Mutator = Callable[[Review, R, R | None], Coroutine[Any, Any, R | None]]
 
 
 class _SourceDecorator(Protocol):
@@ -184,6 +188,40 @@ class Operator:
 
         return register
 
+    def validate(
+        self,
+        kind: type[R] | Scope[R],
+        *,
+        reads: Kinds = (),
+        operations: Iterable[Operation] = ("CREATE", "UPDATE"),
+        failure_policy: FailurePolicy = "Fail",
+        timeout: int = 10,
+        name: str | None = None,
+        path: str | None = None,
+    ) -> Callable[[Validator[R]], Validator[R]]:
+        """Calls `async def f(ctx, new, old)` before each write of the kind; `raise Denied(why)` refuses it.
+
+        Any other exception refuses it too. `failure_policy` decides only when no replica answers within
+        `timeout` seconds. `old` is None for a new object, and for one that does not fit the model.
+        """
+        options = {"operations": operations, "failure_policy": failure_policy, "timeout": timeout}
+        return self._webhook(kind, reads, mutating=False, name=name, path=path, **options)
+
+    def mutate(
+        self,
+        kind: type[R] | Scope[R],
+        *,
+        reads: Kinds = (),
+        operations: Iterable[Operation] = ("CREATE", "UPDATE"),
+        failure_policy: FailurePolicy = "Fail",
+        timeout: int = 10,
+        name: str | None = None,
+        path: str | None = None,
+    ) -> Callable[[Mutator[R]], Mutator[R]]:
+        """As `validate`, but `f` may return a changed `new`, which is then what is validated and stored."""
+        options = {"operations": operations, "failure_policy": failure_policy, "timeout": timeout}
+        return self._webhook(kind, reads, mutating=True, name=name, path=path, **options)
+
     async def run(self, *, client: Client | None = None, **options: Unpack[RunOptions]) -> None:
         """Runs until cancelled, and then gives passes under way a few seconds to finish.
 
@@ -199,6 +237,16 @@ class Operator:
             raise UsageError(f"run takes client= or {given[0]}=, not both; leave one out")
         else:
             await Manager(self._spec, client, chosen, Hooks()).run()
+
+    def _webhook(self, kind: object, reads: Kinds, **options: Any) -> Callable[[Any], Any]:
+        scope = as_scope(kind, f"@operator.{'mutate' if options['mutating'] else 'validate'}(Kind)")
+
+        def register(function: Any) -> Any:
+            scopes = as_scopes(reads, "reads")
+            self._spec.add_webhook(WebhookSpec(self.name, function, scope, reads=scopes, **options))
+            return function
+
+        return register
 
     def _declare(
         self,

@@ -51,6 +51,7 @@ class Reader:
         *("_subscriber", "awaited", "ended", "fence"),
         *("not_before", "services", "source_errors", "topics", "woken_by"),
     )
+    may_be_sliced = True  # a long list may end its run, to be finished in the background
 
     def __init__(self, subscriber: Subscriber, services: Services, fence: Fence | None = None) -> None:
         self._subscriber, self.services, self.fence = subscriber, services, fence

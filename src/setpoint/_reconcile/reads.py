@@ -104,6 +104,8 @@ def list_(
 
 def _budget(reader: Reader, access: Access, store: Store) -> Budget | None:
     """A reader that has waited for a list once gets no limit: its view may be a new one in every pass."""
+    if not reader.may_be_sliced:
+        return None
     for cause in reader.woken_by:
         if isinstance(cause.topic, Warming) and cause.topic.kind is store.group_kind:
             return None

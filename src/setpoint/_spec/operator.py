@@ -11,6 +11,7 @@ from setpoint._spec.controller import FINALIZER_PREFIX, ControllerSpec
 from setpoint._spec.scope import Scope
 from setpoint._spec.signatures import name_of
 from setpoint._spec.source import Source
+from setpoint._spec.webhook import WebhookSpec
 
 Lifespan = Callable[[], AsyncIterator[Any]]
 
@@ -34,6 +35,7 @@ class OperatorSpec:
     event_source: str | None = None
     objects: tuple[Resource, ...] = ()  # further ones for `manifests` to print
     env: tuple[dict[str, Any], ...] = ()  # the Deployment's EnvVars and EnvFromSources, as JSON
+    webhooks: list[WebhookSpec] = field(default_factory=list)
 
     def add_controller(self, new: ControllerSpec) -> None:
         if any(other.name == new.name for other in self.controllers):
@@ -68,6 +70,19 @@ class OperatorSpec:
         self.finalizers.update(new.finalizers if new.finalize else new.finalizers[1:])
         self.controllers.append(new)
 
+    def add_webhook(self, new: WebhookSpec) -> None:
+        for other in self.webhooks:
+            if (other.name, other.mutating) == (new.name, new.mutating):
+                raise DefinitionError(f"{self.name} has {new} twice; give one of them name=")
+            if other.path == new.path:
+                raise DefinitionError(f"{other} and {new} have the path {new.path}; give one of them path=")
+        self.webhooks.append(new)
+
+    @property
+    def webhook_titles(self) -> list[str]:
+        """One for each thing that `--webhooks` would serve."""
+        return [str(each) for each in self.webhooks]
+
     def unclaimed(self, finalizers: Iterable[str]) -> list[str]:
         """Those that a controller of this operator once added, and that none will remove."""
         prefix = f"{FINALIZER_PREFIX}{self.name}."
@@ -90,3 +105,5 @@ class OperatorSpec:
             yield from controller.scopes
         for source in self.sources:
             yield from source._reads
+        for webhook in self.webhooks:
+            yield from webhook.reads

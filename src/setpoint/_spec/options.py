@@ -41,6 +41,8 @@ class RunOptions(TypedDict, total=False):
     tls_cert_dir: str | os.PathLike[str] | None
     tls_min_version: str | None
     tls_ciphers: Sequence[str] | None
+    webhooks: str | None
+    webhook_cert_dir: str | os.PathLike[str] | None
     log_format: Literal["text", "json"] | None
     verbose: bool | None
 
@@ -97,11 +99,13 @@ class Options:
     tls_cert_dir: str | os.PathLike[str] | None = None
     tls_min_version: str = "1.2"
     tls_ciphers: Sequence[str] = ()
+    webhooks: str | None = None
+    webhook_cert_dir: str | os.PathLike[str] | None = None
     log_format: str | None = None
     verbose: bool = False
 
     def __post_init__(self) -> None:
-        for address in (self.http, self.probes, self.metrics):
+        for address in (self.http, self.probes, self.metrics, self.webhooks):
             if address is not None:
                 host_port(address)
         if isinstance(self.watch_namespaces, str):
@@ -141,6 +145,7 @@ _NEEDS = {
     "lenient_healthz": ("http", "probes"),
     "metrics_auth": ("http", "metrics"),
     "burst": ("qps",),
+    "webhook_cert_dir": ("webhooks",),
 }
 
 

@@ -23,7 +23,10 @@ class Running:
 
     def __init__(self, operator: Operator, client: Client, overrides: Overrides, options: Options) -> None:
         check_overrides(overrides, list(operator._spec.lifespans))
-        self._manager = Manager(operator._spec, client, options, Hooks(watchdog=False, overrides=overrides))
+        hooks = Hooks(
+            watchdog=False, overrides=overrides, webhooks="on a port" if options.webhooks else "elsewhere"
+        )
+        self._manager = Manager(operator._spec, client, options, hooks)
         self._task = asyncio.create_task(self._manager.run())
 
     def passes(self, *, controller: str | None = None) -> int:
@@ -56,6 +59,16 @@ class Running:
                 heading = f"{self._manager.name} did not settle within {timeout:g} s, after {passes} passes"
                 raise AssertionError("\n  ".join([heading, *self._troubles()]))
             await asyncio.sleep(0.01)
+
+    async def _webhooks_served(self) -> None:
+        if self._manager.webhooks is not None:
+            started = asyncio.create_task(self._manager.webhooks.started.wait())
+            try:
+                await asyncio.wait([started, self._task], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                started.cancel()
+            if self._task.done():
+                self._task.result()
 
     def _controllers(self, name: str | None) -> list[Controller]:
         found = [each for each in self._manager.controllers if name in (None, each.name)]
@@ -122,15 +135,19 @@ async def running(
     *,
     overrides: Overrides | None = None,
     watch_namespaces: Sequence[str] = (),
+    webhooks: bool = True,
 ) -> AsyncIterator[Running]:
     """Runs the operator in this process until the block ends. Entering again is a restart.
 
-    `overrides` maps a lifespan, or its name, to what `ctx.use` gives in its place.
+    `overrides` maps a lifespan, or its name, to what `ctx.use` gives in its place. The webhooks are in the
+    path of every write from the block's first line to its last, unless `webhooks=False`.
     """
     watched = watch_namespaces or operator._spec.defaults.get("watch_namespaces") or ()
-    run = Running(operator, client, overrides or {}, Options(watch_namespaces=watched))
+    address = "127.0.0.1:0" if webhooks and operator._spec.webhook_titles else None
+    run = Running(operator, client, overrides or {}, Options(watch_namespaces=watched, webhooks=address))
     _current.append(run)
     try:
+        await run._webhooks_served()
         yield run
     finally:
         _current.remove(run)

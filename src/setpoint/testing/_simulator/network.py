@@ -9,6 +9,7 @@ from typing import Protocol
 
 from setpoint.testing._simulator.chance import Chance
 from setpoint.testing._simulator.life import context_of
+from setpoint.testing._simulator.server.admission import Admission, Unreviewed, Webhook
 from setpoint.testing._simulator.server.collector import Collector
 from setpoint.testing._simulator.server.kinds import Kind, Kinds
 from setpoint.testing._simulator.server.storage import Change
@@ -22,6 +23,9 @@ SIMULATED = ".simulated.invalid"
 class OpenWatch(Protocol):
     who: str
     is_election: bool  # it watches the Leases of replicas
+
+    @property
+    def is_behind(self) -> bool: ...
 
     def cut(self) -> None: ...
 
@@ -45,6 +49,7 @@ class Network:
         self.server = Server(kinds, self.wall, int(chance.draw(f"uids{name}") * 2**48))
         self.timeline: Timeline = home.timeline if home else Timeline(loop.time)
         self.watches: dict[OpenWatch, None] = {}
+        self.webhooks: list[Webhook] = []
         self.in_flight = 0  # requests, answers, events and the collector's jobs
         self.writer = "", ""  # whose request is being served: a party, and its controller if it has one
         self.changes: Counter[str] = home.changes if home else Counter()  # by controller, Events aside
@@ -75,6 +80,18 @@ class Network:
         """What is on its way arrives even if the sender has died."""
         self.in_flight += 1
         self.loop.call_later(seconds, self._arrive, arrive, context=context_of(None))
+
+    def review(self, admission: Admission, asked: Unreviewed) -> "asyncio.Task[None]":
+        """Calls a webhook for the server. The call goes on even if the writer dies."""
+
+        async def call() -> None:
+            try:
+                admission.answers[asked.webhook, asked.body] = await asked.webhook.call(asked.body)
+            finally:
+                self.in_flight -= 1
+
+        self.in_flight += 1
+        return self.loop.create_task(call(), context=context_of(None))
 
     def _arrive(self, arrive: Callable[[], None]) -> None:
         self.in_flight -= 1

@@ -72,7 +72,13 @@ class Process:
         self._life = Life(self.name, network.chance, partial(network.timeline.fault, self.name), self._crash)
         random = Random(network.chance.draw(f"{self.name} random"))
         api = Api(self._link, Environment(network.wall, network.loop.time, random))
-        hooks = Hooks(watchdog=False, observer=self, overrides=self._overrides, connect=self._connect)
+        hooks = Hooks(
+            watchdog=False,
+            observer=self,
+            overrides=self._overrides,
+            connect=self._connect,
+            webhooks="elsewhere",
+        )
         options = Options(watch_namespaces=self.operator._spec.defaults.get("watch_namespaces") or ())
         if self.replica is not None:
             options = replace(options, leader_elect=True, shards=self.replica[0])
@@ -163,6 +169,8 @@ class Process:
     def _build(self) -> None:
         """A function gives a new operator for each life, so that what it holds in memory is lost too."""
         self.operator = operator_from(self._source)
+        for webhook in self.operator._spec.webhooks:
+            self._network.server.kinds.learn(webhook.kind)
         for scope in self.operator._spec.scopes():
             for network in self._network.members.values() if scope._remote else [self._network]:
                 if scope._kind is AnyKind:

@@ -13,11 +13,12 @@ from setpoint.testing._simulator.checks import Finding, breach_of, finding_from
 from setpoint.testing._simulator.handovers import Handovers
 from setpoint.testing._simulator.loop import VirtualLoop
 from setpoint.testing._simulator.network import Network
-from setpoint.testing._simulator.process import Process, Source
+from setpoint.testing._simulator.process import Process, Source, operator_from
 from setpoint.testing._simulator.rest import Rest
 from setpoint.testing._simulator.server.errors import Refusal, Unsupported
 from setpoint.testing._simulator.server.kinds import Kinds
 from setpoint.testing._simulator.server.storage import Change
+from setpoint.testing._simulator.webhooks import WebhookReplica
 from setpoint.testing._simulator.world import World
 
 Script = Callable[[World], Awaitable[object]]
@@ -105,6 +106,7 @@ class Run:
         if scenario.replicas > 1 or scenario.shards:
             network.has_replicas, handovers = True, Handovers(network)
             server.kinds.learn(untyped("coordination.k8s.io/v1", "Lease"))
+        serving = []
         for source in scenario.operators:
             replicas = [
                 Process(network, source, rest.on_pass, scenario.overrides) for _ in range(scenario.replicas)
@@ -115,6 +117,8 @@ class Run:
                 process.replica = (scenario.shards, handovers) if handovers else None
                 rest.processes.append(process)
             rest.replica_sets += [replicas] if handovers else []
+            if replicas[0].operator._spec.webhook_titles:
+                serving.append(WebhookReplica(network, operator_from(source)._spec, scenario.overrides))
         lifespans = [each for process in rest.processes for each in process.operator._spec.lifespans]
         check_overrides(self._scenario.overrides, lifespans)
         for name in self._scenario.periodic:
@@ -130,6 +134,8 @@ class Run:
             each.server.storage.listeners.append(self._changed)
         rest.acted()
         self._check(self._scenario.always, "at the start")
+        for replica in serving:
+            replica.start()
         for process in rest.processes:
             process.start()
 

@@ -12,6 +12,7 @@ from setpoint._client.transport import Channels, Fence
 from setpoint.testing._simulator.chance import Fault
 from setpoint.testing._simulator.life import Trip
 from setpoint.testing._simulator.network import Network
+from setpoint.testing._simulator.server.admission import Admission, Unreviewed
 from setpoint.testing._simulator.server.errors import Refusal, Unsupported
 from setpoint.testing._simulator.server.routes import Route, route_of, serve
 from setpoint.testing._simulator.server.storage import encode
@@ -51,28 +52,41 @@ class _Link:
             self._network.abort(error)
             raise
 
-    def _serve(self, method: str, route: Route, body: bytes, content_type: str) -> Response:
+    def _admission(self, route: Route) -> Admission:
+        webhooks = () if route.subresource else self._network.webhooks
+        return Admission(webhooks, self._who, self._network.wall(), dry_run="dryRun" in route.query)
+
+    def _serve(
+        self, method: str, route: Route, body: bytes, content_type: str, admission: Admission
+    ) -> Response:
         line = this_pass.get()  # a callback runs in the context of the request that it stems from
         self._network.writer = self._who, line.controller if line else ""
-        return serve(self._network.server, method, route, body, content_type)
+        return serve(self._network.server, method, route, body, content_type, admission)
 
 
 class ScriptLink(_Link):
-    """A request is served at once, so what the script has just read is still current when it writes."""
+    """A request is served at once, but for its webhooks. So what the script has just read is current."""
 
-    def __init__(self, network: Network, wrote: Callable[[], Awaitable[None]]) -> None:
-        super().__init__(network, "script")
+    def __init__(
+        self, network: Network, who: str, wrote: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        super().__init__(network, who)
         self._wrote = wrote
 
     async def request(
         self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
     ) -> Response:
-        try:
-            response = self._serve(method, self._route(path), body, content_type)
-        except Unsupported as error:
-            self._network.abort(error)
-            raise
-        if method != "GET":
+        route, response = self._route(path), None
+        admission = self._admission(route)
+        while response is None:
+            try:
+                response = self._serve(method, route, body, content_type, admission)
+            except Unreviewed as asked:
+                await self._network.review(admission, asked)
+            except Unsupported as error:
+                self._network.abort(error)
+                raise
+        if method != "GET" and self._wrote is not None:
             await self._wrote()
         return response
 
@@ -102,14 +116,16 @@ class OperatorLink(_Link):
 
     async def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         route = self._route(path)
-        response = await self._exchange("WATCH", route, lambda: Response(200, b""))
+        response = await self._exchange("WATCH", route, lambda _: Response(200, b""))
         if response.status != 200:
             raise error_from(response.status, response.body)
         async with aclosing(Watch(self._network, self._who, route, faulty=True).batches()) as batches:
             async for batch in batches:
                 yield batch
 
-    async def _exchange(self, method: str, route: Route, carry_out: Callable[[], Response]) -> Response:
+    async def _exchange(
+        self, method: str, route: Route, carry_out: Callable[[Admission], Response]
+    ) -> Response:
         if self.life.dead:
             raise asyncio.CancelledError  # from a `finally` block, as the run is wound up
         network, writing = self._network, method not in ("GET", "WATCH")
@@ -129,9 +145,15 @@ class OperatorLink(_Link):
             network.timeline.fault(self._who, f"{leg} takes {fault.seconds:.2f} s")
         future: asyncio.Future[Answer] = Trip() if writing else network.loop.create_future()
 
-        def arrive() -> None:  # even if the caller has given up by now
+        def arrive(admission: Admission | None = None) -> None:  # even if the caller has given up by now
             if not self.life.dead:
-                answer = self._outcome(what, fault, carry_out)
+                admission = admission or self._admission(route)
+                try:
+                    answer = self._outcome(what, fault, partial(carry_out, admission))
+                except Unreviewed as asked:
+                    again = partial(network.send, 0, partial(arrive, admission))
+                    network.review(admission, asked).add_done_callback(lambda t: t.cancelled() or again())
+                    return
                 if (
                     writing
                     and not network.is_election(route.kind)

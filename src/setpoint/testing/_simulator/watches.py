@@ -37,6 +37,10 @@ class Watch:
         for change in network.server.storage.since(version):
             self.hear(change)
 
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._under_way) or not self._arrived.empty()
+
     async def batches(self) -> AsyncGenerator[list[bytes], None]:
         try:
             yield []

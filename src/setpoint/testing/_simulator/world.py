@@ -36,7 +36,7 @@ class World:
         self._members = {name: World(member, rest) for name, member in network.members.items()}
         self._kinds, self._storage = network.server.kinds, network.server.storage
         environment = Environment(network.wall, network.loop.time, Random(network.chance.draw("names")))
-        self.client = Client._over(Api(ScriptLink(network, self._wrote), environment), self._learn)
+        self.client = Client._over(Api(ScriptLink(network, "script", self._wrote), environment), self._learn)
 
     def get(self, kind: type[R], name: str, *, namespace: str | None = None) -> R | None:
         """The object, or None."""

@@ -8,9 +8,10 @@ from setpoint._client.api import APPLY, JSON_PATCH, MERGE
 from setpoint._client.connection import Response
 from setpoint._model.diff import patched
 from setpoint._model.resource import path_of
-from setpoint._model.wire import encode as encode_in_order
 from setpoint._model.wire import parse
-from setpoint.testing._simulator.server.errors import Refusal, Unsupported, invalid
+from setpoint.testing._simulator.server.admission import Admission
+from setpoint.testing._simulator.server.errors import Refusal, Unsupported
+from setpoint.testing._simulator.server.json_patch import json_patched
 from setpoint.testing._simulator.server.kinds import Kind
 from setpoint.testing._simulator.server.selection import Selection, selection_of
 from setpoint.testing._simulator.server.storage import Stored, encode
@@ -75,13 +76,26 @@ def watch_of(route: Route) -> tuple[Selection, int]:
     return selection_of(route.kind, route.namespace, route.query), int(route.query["resourceVersion"])
 
 
-def serve(server: Server, method: str, route: Route, body: bytes, content_type: str) -> Response:
+def serve(
+    server: Server,
+    method: str,
+    route: Route,
+    body: bytes,
+    content_type: str,
+    admission: Admission | None = None,
+) -> Response:
+    """Raises `Unreviewed` if a webhook must be called first."""
     try:
         if method == "GET":
             return Response(200, _read(server, route))
-        return _write(server, method, route, parse(body) if body else {}, content_type)
+        server.admission, server.dry_run = admission, "dryRun" in route.query
+        response = _write(server, method, route, parse(body) if body else {}, content_type)
     except Refusal as refusal:
-        return Response(refusal.code, encode(refusal.status))
+        response = Response(refusal.code, encode(refusal.status))
+    finally:
+        server.admission, server.dry_run = None, False
+    response.warnings = tuple(admission.warnings) if admission else ()
+    return response
 
 
 def _read(server: Server, route: Route) -> bytes:
@@ -101,7 +115,7 @@ def _read(server: Server, route: Route) -> bytes:
 
 
 def _write(server: Server, method: str, route: Route, body: Any, content_type: str) -> Response:
-    route.only({"fieldManager", "force"})
+    route.only({"fieldManager", "force", "dryRun"})
     kind, key, manager = (
         route.kind,
         (route.namespace, route.name),
@@ -124,7 +138,7 @@ def _write(server: Server, method: str, route: Route, body: Any, content_type: s
             )
         if content_type in (MERGE, JSON_PATCH):
             old = server.get(kind, key)
-            data = patched(old.data, body) if content_type == MERGE else _json_patched(old, body)
+            data = patched(old.data, body) if content_type == MERGE else json_patched(old.data, body)
             return Response(200, server.patch(old, data, manager, route.subresource).raw)
     raise Unsupported(f"{method} with {content_type} on {route}")
 
@@ -137,24 +151,3 @@ def _delete(server: Server, old: Stored, options: dict[str, Any]) -> Response:
         raise Unsupported("foreground deletion")
     left = server.delete(old, options.get("preconditions") or {}, policy=policy)
     return Response(200, left.raw if left else b'{"kind":"Status","metadata":{},"status":"Success"}')
-
-
-def _json_patched(old: Stored, steps: list[dict[str, Any]]) -> Any:
-    """Only what the client sends: add, replace and remove, on the keys of maps."""
-    data = parse(encode_in_order(old.data))
-    for step in steps:
-        *above, last = (part.replace("~1", "/").replace("~0", "~") for part in step["path"].split("/")[1:])
-        node = data
-        for part in above:
-            node = node.get(part) if isinstance(node, dict) else node
-        if step["op"] not in ("add", "replace", "remove") or isinstance(node, list):
-            raise Unsupported(f"the JSON patch step {step['op']} {step['path']}")
-        if not isinstance(node, dict) or (step["op"] == "remove" and last not in node):
-            raise invalid(old.kind.name, old.key[1], f"there is nothing at {step['path']}")
-        if step["op"] == "remove":
-            del node[last]
-        elif step["path"] == "/metadata":  # which comes back as it was read
-            node[last] = {key: value for key, value in step["value"].items() if key != "managedFields"}
-        else:
-            node[last] = step["value"]
-    return data

@@ -9,6 +9,7 @@ from setpoint._client.entry import Key
 from setpoint._model.diff import same
 from setpoint._model.errors import UsageError
 from setpoint.testing._simulator.server import fields, ownership, rules, schemas
+from setpoint.testing._simulator.server.admission import Admission
 from setpoint.testing._simulator.server.errors import (
     Refusal,
     Unsupported,
@@ -29,6 +30,8 @@ _MAX_BYTES = 1 << 20
 class Server:
     def __init__(self, kinds: Kinds, clock: Callable[[], float], salt: int = 0) -> None:
         self.kinds, self.storage = kinds, Storage()
+        self.admission: Admission | None = None  # of the request that is being served
+        self.dry_run = False
         self._clock, self._salt = clock, salt
         self._births: dict[tuple[str, Key], int] = {}
 
@@ -117,6 +120,10 @@ class Server:
         for field, wanted in preconditions.items():
             if wanted != meta[field]:
                 raise conflict(kind.plural, old.key[1], f"the {field} in the precondition does not match")
+        if self.admission is not None:
+            self.admission.allow_deletion(kind, old.data)
+        if self.dry_run:
+            return old
         if grace is None:
             grace = meta.get("deletionGracePeriodSeconds", _grace_of(old))
         marked = _with_policy(old, policy)
@@ -136,26 +143,51 @@ class Server:
         return self.storage.put(new)
 
     def _insert(self, new: Stored) -> Stored:
+        new = self._mutated(new, None)
         kind, data, meta, key = new.kind, new.data, new.meta, new.key
         if kind.namespaced and "deletionTimestamp" in self.get(self.kinds.namespace, ("", key[0])).meta:
             why = f"unable to create new content in namespace {key[0]} because it is being terminated"
             raise Refusal(403, "Forbidden", why, "NamespaceTerminating")
         rules.start(kind, data)
         rules.validate(kind, data, None)
-        if self.storage.get(kind, key):
-            raise Refusal(409, "AlreadyExists", f'{kind.plural} "{key[1]}" already exists')
         # Not drawn in turn: an object keeps its UID when a fault before it is taken out.
-        birth = self._births[kind.name, key] = self._births.get((kind.name, key), 0) + 1
+        birth = self._births.get((kind.name, key), 0) + 1
         digest = blake2b(repr((self._salt, kind.api_version, kind.name, key, birth)).encode(), digest_size=16)
         meta.setdefault("uid", str(UUID(bytes=digest.digest(), version=4)))
         meta.setdefault("creationTimestamp", self._timestamp())
+        if self.admission is not None:
+            self.admission.validate(kind, data, None)
+        if self.storage.get(kind, key):
+            raise Refusal(409, "AlreadyExists", f'{kind.plural} "{key[1]}" already exists')
+        if self.dry_run:
+            return new
+        self._births[kind.name, key] = birth
         return self._put(new)
 
+    def _mutated(self, new: Stored, old: Stored | None) -> Stored:
+        """What a mutator adds is pruned, and has no field manager."""
+        kind = new.kind
+        data = (
+            self.admission.mutated(kind, new.data, old.data if old else None) if self.admission else new.data
+        )
+        if data is new.data:
+            return new
+        data = rules.with_status(kind, rules.tidied(kind, data), new.data)
+        _place(data["metadata"], new.key)
+        if old is not None:
+            _inherit(old, data)
+        return Stored(kind, data, new.owners, new.residue)
+
     def _replace(self, old: Stored, new: Stored) -> Stored:
+        new = self._mutated(new, old)
         data = new.data
         if rules.begins_generation(old.kind, old.data, data):
             data["metadata"]["generation"] += 1
         rules.validate(old.kind, data, old.data)
+        if self.admission is not None:
+            self.admission.validate(old.kind, data, old.data)
+        if self.dry_run:
+            return new
         if "deletionTimestamp" in new.meta and not (
             new.meta.get("deletionGracePeriodSeconds") or _is_held(new)
         ):
@@ -179,7 +211,8 @@ class Server:
             raise conflict(old.kind.plural, old.key[1], why)
 
     def _timestamp(self, later: float = 0) -> str:
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._clock() + later))
+        now = self.admission.now if self.admission else self._clock()
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now + later))
 
 
 _OPEN = {"x-kubernetes-preserve-unknown-fields": True}

@@ -1,0 +1,1 @@
+from tests.webhooks.kit import play  # noqa: F401
