@@ -124,6 +124,32 @@ def test_the_deployment_passes_the_operators_flags_on(manifests):
     ]
 
 
+def test_variables_reach_the_container_as_they_were_given(manifests):
+    text = manifests("--env", "A=b=$(C)", "--env=EMPTY=", "--env-from-secret=one", "--env-from-secret=two")
+    (container,) = named(text, "Deployment")["my.operator"]["spec"]["template"]["spec"]["containers"]
+    assert container["env"] == [{"name": "A", "value": "b=$$(C)"}, {"name": "EMPTY", "value": ""}]
+    assert container["envFrom"] == [{"secretRef": {"name": name}} for name in ("one", "two")]
+
+
+def test_crds_alone_need_no_image(manifests, capsys):
+    assert main(["manifests", "mine.py:make", "--crds-only"]) == 0
+    printed = list(yaml.safe_load_all(capsys.readouterr().out))
+    assert printed == list(named(manifests(), "CustomResourceDefinition").values())
+    with pytest.raises(SystemExit, match="2"):
+        manifests("--crds-only", "--env=A=b")
+    assert "have no effect" in capsys.readouterr().err
+
+
+def test_watched_namespaces_get_roles_and_change_no_name(manifests):
+    everywhere, text = manifests(), manifests(*(f"--watch-namespace={each}" for each in "aba"))
+    roles = [each["metadata"] for each in yaml.safe_load_all(text) if each["kind"] == "Role"]
+    assert [each["namespace"] for each in roles] == ["a", "b", "kube-system", "my-operator-system", "vault"]
+    assert {each["name"] for each in roles} == named(everywhere, "ClusterRole").keys()
+    assert not named(text, "ClusterRole")
+    watching = ["--watch-namespace=a", "--watch-namespace=b"]
+    assert arguments_in(text) == ["mine.py:make", *watching, *arguments_in(everywhere)[1:]]
+
+
 def test_a_path_of_this_machine_stays_out_of_the_pod(manifests, tmp_path):
     text = manifests(target=f"{tmp_path}/mine.py:make")
     assert arguments_in(text)[0] == "mine.py:make" and "must hold mine.py" in text
@@ -134,7 +160,16 @@ def test_mistakes_are_named(manifests):
     assert "has no controller" in manifests(target="mine.py:empty")
 
 
-@pytest.mark.parametrize("flag", ["--deploy-namespace=My_Space", "--deploy-image="])
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--deploy-namespace=My_Space",
+        "--deploy-image=",
+        "--env=A",
+        "--env-from-secret=A b",
+        "--watch-namespace=a,b",
+    ],
+)
 def test_a_bad_flag_is_refused(manifests, capsys, flag):
     with pytest.raises(SystemExit, match="2"):
         manifests(flag)

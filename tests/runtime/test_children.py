@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from setpoint import Invalid, NotOurs, ObjectMeta, Operator, Scope, from_dict
+from setpoint import Invalid, NotOurs, ObjectMeta, Operator, OwnerReference, Scope, from_dict
 from setpoint._reconcile import fights
 from setpoint.kinds.apps_v1 import Deployment
 from setpoint.kinds.core_v1 import ConfigMap, Event, Service
@@ -135,6 +135,27 @@ async def test_a_strangers_object_is_taken_as_adopt_says(lab, labels, adopt, tak
     assert ((await lab.get(ConfigMap, "a")).data["k"], bool(refusals)) == (
         ("ours", False) if taken else ("theirs", True)
     )
+
+
+async def test_adopt_false_refuses_what_someone_else_made_for_the_same_owner(lab):
+    @lab.operator.controller(own(lab), writes=[ConfigMap], backoff=(600, 600))
+    async def keep(ctx, widget):
+        for name in ("ours", "theirs"):
+            await ctx.apply(lab.config(name, {"size": str(widget.spec.size)}), adopt=False)
+
+    uid = (await lab.add_widget()).metadata.uid
+    owner = OwnerReference(api_version=Widget.api_version, kind="Widget", name="w", uid=uid, controller=True)
+    await lab.add_config("theirs", owner_references=[owner])
+    async with lab.run() as run:
+        await eventually(lambda: "theirs exists, and was not made by this controller" in troubles(run))
+        await lab.edit(ConfigMap, "ours", metadata={"managedFields": [{}]})
+        await lab.edit(Widget, "w", spec={"size": 1})
+
+        async def is_still_ours():
+            return (await lab.get(ConfigMap, "ours")).data == {"size": "1"}
+
+        await eventually(is_still_ours)
+    assert not (await lab.get(ConfigMap, "theirs")).data
 
 
 async def test_a_released_field_keeps_its_value(lab):

@@ -18,7 +18,7 @@ from setpoint._client.scrubbing import Scrubber, is_about_secrets
 from setpoint._client.transport import MAX_RETRY_AFTER, Channels, Fence, Transport
 from setpoint._model.errors import DefinitionError
 from setpoint._model.printable import logger_named
-from setpoint._model.resource import Resource, require_kind
+from setpoint._model.resource import AnyKind, Resource, require_kind
 
 log = logger_named("setpoint")
 
@@ -183,10 +183,10 @@ class Api:
             require_kind(kind, "the client")
             found = await self._discover(kind.api_version, kind.kind)
         if found.namespaced != kind.namespaced:
-            raise DefinitionError(
-                f"{kind.kind} is {'namespaced' if found.namespaced else 'cluster-scoped'} on this server; "
-                f"give the model {kind.__name__} namespaced={found.namespaced}"
-            )
+            scope, needed = ("namespaced", "a") if found.namespaced else ("cluster-scoped", "no")
+            cure = f"give the model {kind.__name__} namespaced={found.namespaced}"
+            cure += f", or its manifest {needed} namespace" if issubclass(kind, AnyKind) else ""
+            raise DefinitionError(f"{kind.kind} is {scope} on this server; {cure}")
         return found
 
     def discovered(self, kind: type[Resource]) -> Endpoint | None:

@@ -120,7 +120,7 @@ class Client:
     async def create(self, obj: R) -> R:
         """Raises `AlreadyExists` if the name is taken. A review, which is not stored, needs no name."""
         bodies.require_object(obj, "create")
-        self._permit(type(obj), True)
+        self._require_verb(type(obj), "create")
         data, meta = bodies.new_object(obj), obj.metadata
         if meta.generate_name and not meta.name:
             data["metadata"]["name"] = bodies.generated_name(meta.generate_name, self._api.environment.random)
@@ -174,6 +174,7 @@ class Client:
         """Deletes this very object, if `obj` has a UID. One that is already gone is no error."""
         bodies.check_propagation(propagation)
         path, uid = await self._path(obj, "delete"), obj.metadata.uid
+        self._require_verb(type(obj), "delete")
         await self._remove(path, uid, "DELETE", "", bodies.delete_body(uid, None, propagation))
 
     async def logs(
@@ -210,6 +211,12 @@ class Client:
         pods.require_pod(pod, call)
         return await self._path(pod, call, writing=False)
 
+    def _require_verb(self, kind: type[Resource], verb: str) -> None:
+        if (verbs := self._permit(kind, True)) is not None and verb not in verbs:
+            raise UsageError(
+                f"this write of a {kind.kind} needs the verb {verb}; add it to the verbs of its Scope"
+            )
+
     def _selection(self, kind: type[Resource], namespace: str | None, labels: Labels | None) -> Selection:
         self._permit(kind, False)
         check_namespace(kind, namespace)
@@ -240,6 +247,7 @@ class Client:
         """Under a Scope whose verbs have update but no patch, it goes as a guarded PUT."""
         verbs = self._permit(kind, True)
         if verbs is None or "patch" in verbs or "update" not in verbs:
+            self._require_verb(kind, "patch")
             return await self._api.send("PATCH", path + suffix, *patch)
         if patch.content_type == APPLY:
             raise UsageError(f"apply needs the verb patch on {kind.kind}; add it to its Scope, or use update")

@@ -89,13 +89,13 @@ class Access:
         who: str,
         cluster: Cluster,
         reads: Iterable[Scope[Resource]],
-        writes: Iterable[Scope[Resource]] = (),
+        writes: Iterable[Scope[Resource]] | None = None,
     ) -> None:
-        self.cluster, self._who = cluster, who
+        self.cluster, self._who, self._only_reads = cluster, who, writes is None
         self._listed: dict[tuple[str, str], list[_Listed]] = {}
         self._grants: dict[tuple[type[Resource], bool], Grant] = {}
         self._informers: dict[Informer, bool] = {}  # True if it must be synced before the first pass
-        for writable, scopes in ((True, writes), (False, reads)):
+        for writable, scopes in ((True, writes or ()), (False, reads)):
             for scope in (each for each in scopes if each._remote == cluster.cache.is_remote):
                 kind = scope._kind
                 name = _ANY if kind is AnyKind else (kind.api_version, kind.kind)
@@ -157,6 +157,8 @@ class Access:
                 scopes = [scope for scope in scopes if not scope._namespaces]
             if scopes:
                 return scopes
+        if writing and self._only_reads:
+            raise UsageError(f"{self._who} can only read; write the {kind.kind} from a controller")
         verb = "writes" if writing else "reads"
         if self.cluster.cache.is_remote:
             cure = f"Scope({kind.__name__}, remote=True)"

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
-from typing import Any, Protocol, TypeVar, TypeVarTuple, Unpack, overload
+from typing import Any, Never, Protocol, TypeVar, TypeVarTuple, Unpack, overload
 
 from setpoint._client.client import Client
 from setpoint._manager.logs import configure_logging
@@ -108,7 +108,7 @@ class Operator:
 
     def singleton(
         self,
-        *,
+        *misplaced: Never,
         reads: Kinds = (),
         writes: Kinds = (),
         name: str | None = None,
@@ -119,6 +119,7 @@ class Operator:
         rate: float | None = None,
     ) -> Callable[[Singleton], Singleton]:
         """Runs `async def f(ctx)` at start, and again when what it read or wrote changes."""
+        _refuse_positional(misplaced, "singleton")
 
         def register(function: Singleton) -> Singleton:
             options = {"former_names": former_names, "former_managers": former_managers, "rate": rate}
@@ -147,7 +148,7 @@ class Operator:
 
     def source(
         self,
-        *,
+        *misplaced: Never,
         every: float | None = None,
         reads: Kinds = (),
         workers: int = 8,
@@ -159,6 +160,7 @@ class Operator:
         While it is read, the value is worked out again every `every` seconds, when something that `f` read
         changes, and after `f.invalidate(*args)`. Unless `show`, `why` hides its arguments and values.
         """
+        _refuse_positional(misplaced, "source")
 
         def register(function: Callable[[ReadContext, *Args], Awaitable[V]]) -> Source[*Args, V]:
             made: Source[*Args, V] = Source(
@@ -263,6 +265,11 @@ class Operator:
             if isinstance(options[option], Iterable) and not isinstance(options[option], str):
                 options[option] = tuple(options[option])
         self._spec.add_controller(ControllerSpec(self.name, name, function, own, *scopes, **options))
+
+
+def _refuse_positional(arguments: tuple[object, ...], decorator: str) -> None:
+    if arguments:
+        raise DefinitionError(f"write `@operator.{decorator}()`, with brackets, and any options as keywords")
 
 
 def _objects(objects: Iterable[Resource]) -> tuple[Resource, ...]:

@@ -1,7 +1,8 @@
 """Source: a value from outside the cluster, declared once and read like an object."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, TypeVarTuple
 from weakref import WeakKeyDictionary
 
 from setpoint._model.errors import DefinitionError, UsageError
@@ -45,21 +46,34 @@ class Source(Generic[*Args, V]):
         self._function, self._every, self._reads = function, every, reads
         self._workers, self._timeout, self._show = workers, timeout, show
         self._running: WeakKeyDictionary[Values, None] = WeakKeyDictionary()
+        self._counts: set[int] = set()  # of arguments, which its function is known to take
         self.__doc__ = function.__doc__
 
     def __repr__(self) -> str:
         return f"<the source {self._name}>"
+
+    if not TYPE_CHECKING:
+
+        def __call__(self, *args, **keywords):
+            raise UsageError(f"{self._name} is a source; write `await ctx.read({self._name}, ...)`")
 
     def invalidate(self, *args: Hashable) -> None:
         """Has the value for these arguments, or with none every value, worked out again.
 
         No read after this gets a value whose call began before it. Any task or thread may call it.
         """
-        self._check_arguments(args)
+        if args:
+            self._check_arguments(args)
         for values in list(self._running):
             values.invalidate(args)
 
     def _check_arguments(self, args: tuple[Any, ...]) -> None:
+        if len(args) not in self._counts:
+            try:
+                inspect.signature(self._function, follow_wrapped=False).bind(None, *args)
+            except TypeError as error:
+                raise UsageError(f"the source {self._name} got the wrong arguments: {error}") from None
+            self._counts.add(len(args))
         for number, each in enumerate(args, 1):
             try:
                 hash(each)

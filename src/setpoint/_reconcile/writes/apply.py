@@ -106,6 +106,7 @@ class _Apply(Generic[R]):
         target = self._target
         body = self._with_annotations(self._initial if stored is None else self._data, stored)
         if stored is None:
+            target.require_verb("create")
             entry = await self._send(body)
             return None if self._released else entry
         if await self._prepare(stored):

@@ -7,7 +7,14 @@ from setpoint._client.api import MERGE
 from setpoint._client.bodies import Patch
 from setpoint._model.wire import encode
 from setpoint._reconcile.keys import KeyState, Release
-from setpoint._reconcile.writes.managed_fields import Applied, Tree, applied_by, contested, records_of
+from setpoint._reconcile.writes.managed_fields import (
+    Applied,
+    Tree,
+    applied_by,
+    contested,
+    digest_in,
+    records_of,
+)
 from setpoint._reconcile.writes.owners import NotOurs, controller_of, is_namesake
 from setpoint._reconcile.writes.target import Target
 
@@ -18,7 +25,9 @@ def refuse_strangers(target: Target[Any], stored: Tree, adopt: bool | None, has_
     if adopt or (adopt is None and (not has_owner or target.store.selects(target.base))):
         return
     spec, controller = target.pass_.spec, controller_of(stored)
-    if controller is not None and controller.get("uid") == target.pass_.uid:
+    is_controlled = controller is not None and controller.get("uid") == target.pass_.uid
+    # The digest outlasts a reset of managedFields.
+    if is_controlled and (adopt is None or any(digest_in(each, stored) for each in spec.managers)):
         return
     for record in records_of(stored):
         if record.get("manager") in (*spec.managers, *spec.former_managers):

@@ -15,7 +15,7 @@ from setpoint._client.entry import Entry, Key
 from setpoint._client.errors import Conflict, NoSuchKind, NotFound
 from setpoint._cluster.access import Access
 from setpoint._model.errors import DecodeError, SetpointError, UsageError
-from setpoint._model.resource import AnyKind, Resource, kind_of_manifest
+from setpoint._model.resource import AnyKind, Resource, kind_of_manifest, require_kind
 from setpoint._model.wire import encode
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.uncertain import require_readable, wait_for_answers
@@ -38,6 +38,9 @@ def owner_mark(pass_: Pass) -> str:
 async def prune(pass_: Pass, access: Access, kinds: Sequence[type[Resource]]) -> None:
     """A kind that cannot be read for now does not keep the others from being pruned."""
     pass_.check_open()
+    for kind in kinds:
+        if kind is not AnyKind:
+            require_kind(kind, "each argument of prune")
     own = _own_entry(pass_)
     if own is not None and own.deleting and ORPHAN in own.finalizers():
         return

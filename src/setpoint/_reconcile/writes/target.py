@@ -101,7 +101,7 @@ class Target(Generic[R]):
 
     def require_verb(self, verb: str) -> None:
         if verb not in self._grant.verbs[self.store]:
-            cure = ", or use create and update" if self._verb == "apply" else ""
+            cure = ", or use create and update" if (self._verb, verb) == ("apply", "patch") else ""
             raise UsageError(
                 f"{self._verb} of {self} needs the verb {verb}; add it to the verbs of its Scope{cure}"
             )
