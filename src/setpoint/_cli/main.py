@@ -9,6 +9,7 @@ from setpoint._model.errors import SetpointError
 
 COMMANDS = {
     "run": "run an operator",
+    "plan": "show what an operator would change in a cluster, and store nothing",
     "demo": "play the bundled stories on a local cluster",
     "cluster": "run a local etcd and kube-apiserver until Ctrl-C",
     "why": "show why an object's last passes ran, and what it waits on",

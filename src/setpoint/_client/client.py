@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 from urllib.parse import quote
 
 from setpoint._client import bodies, pods
@@ -17,7 +17,7 @@ from setpoint._client.entry import Entry, Key, entry_from, key_of
 from setpoint._client.errors import ApiError, Conflict, NotFound
 from setpoint._client.kubeconfig import load_config
 from setpoint._client.listing import Selection, Snapshot, take_snapshot
-from setpoint._client.transport import HttpTransport
+from setpoint._client.transport import HttpTransport, Transport
 from setpoint._client.watcher import Connected, Failed, Listed, list_and_watch
 from setpoint._model.errors import DecodeError, UsageError
 from setpoint._model.resource import Resource, describe, require_kind
@@ -41,6 +41,8 @@ class Client:
     `ConnectionError`.
     """
 
+    _transport_for: ClassVar[Callable[[Config], Transport]] = HttpTransport  # a plan puts its own here
+
     def __init__(
         self, *, kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None
     ) -> None:
@@ -58,7 +60,7 @@ class Client:
         return client
 
     def _open(self, config: Config) -> None:
-        self._api = Api(HttpTransport(config))
+        self._api = Api(Client._transport_for(config))
         self._namespace = config.namespace
         self._permit: Permit = _any_kind
         self._borrowed = False

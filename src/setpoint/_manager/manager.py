@@ -17,6 +17,7 @@ from setpoint._cluster.cluster import Cluster
 from setpoint._cluster.fleet import Fleet
 from setpoint._controller.controller import Controller, PassObserver, share_queues
 from setpoint._controller.observers import Observer
+from setpoint._controller.once import OnePassController
 from setpoint._controller.shards import SINGLETONS, shard_of
 from setpoint._controller.sources import SourceRunner
 from setpoint._journal.journal import Journal
@@ -50,6 +51,7 @@ class Hooks:
     overrides: Overrides = field(default_factory=dict)
     connect: Callable[[Config], Transport] = HttpTransport  # to a further cluster
     webhooks: Literal["on a port", "in memory", "elsewhere"] = "on a port"
+    dry_run: bool = False  # nothing is stored: each key gets one pass, and no leader's lifespan is entered
 
 
 class Manager:
@@ -85,7 +87,7 @@ class Manager:
             api, spec.event_source or spec.name, fence=events_fence, limiter=limiter, namespaces=watched
         )
         self.fleet = Fleet(spec.event_source or spec.name, api.environment, events_fence, hooks.connect)
-        services = Services(spec, self.fleet)
+        services = Services(spec, self.fleet, dry_run=hooks.dry_run)
         self.sources = [SourceRunner(each, self.cluster, services) for each in spec.sources]
         services.sources = {each.source: each for each in self.sources}
         self._lifespans = Lifespans(services, hooks.overrides)
@@ -95,8 +97,9 @@ class Manager:
                 self.cluster, services, options, client, hooks.webhooks == "in memory"
             )
         self.journal = Journal()
+        make = OnePassController if hooks.dry_run else Controller
         self.controllers = [
-            Controller(each, self.cluster, services, self.journal, self._fence_for, options, hooks.observer)
+            make(each, self.cluster, services, self.journal, self._fence_for, options, hooks.observer)
             for each in spec.controllers
         ]
         share_queues(self.controllers)
@@ -184,7 +187,8 @@ class Manager:
                 await self.sharder.lead(leader)
             if leader.predecessor is not None:
                 self._catch_up()
-        await self._lifespans.enter(leader_only=True)
+        if not self._hooks.dry_run:
+            await self._lifespans.enter(leader_only=True)
         self.leading = True
         for controller in self.controllers if self.sharder else ():
             if controller.kind is None:

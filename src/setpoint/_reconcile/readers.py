@@ -39,9 +39,8 @@ class Services:
             name = name_of(lifespan)
         if not callable(lifespan) or lifespan not in self.operator.lifespans:
             raise UsageError(f"{name} is no lifespan of {self.operator.name}; put @operator.lifespan on it")
-        raise UsageError(
-            f"the lifespan {name} is leader_only, and is not entered here; leave that option out"
-        )
+        cure = "check ctx.dry_run first" if self.dry_run else "leave that option out"
+        raise UsageError(f"the lifespan {name} is leader_only, and is not entered here; {cure}")
 
 
 class Reader:

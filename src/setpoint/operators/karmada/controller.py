@@ -79,7 +79,8 @@ def _add_estimators(operator: Operator, options: Options) -> Callable[[Context],
 
     pool = Estimators(options, connect)
 
-    @operator.lifespan(leader_only=True)
+    # Not leader_only, which a plan would lack. A standby runs no pass, and so connects to none.
+    @operator.lifespan
     async def estimators() -> AsyncIterator[Estimators]:
         async with pool.running():
             yield pool
