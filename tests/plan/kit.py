@@ -1,7 +1,7 @@
 """Plans in this process, and holds a plan against what the operator then really does."""
 
-from setpoint._journal.differences import between_values
 from setpoint import Condition, Model, NotFound, ObjectMeta, Resource, to_dict, untyped
+from setpoint._journal.differences import between_values
 from setpoint._journal.secrets import without_secrets
 from setpoint._plan.changes import _shown
 from setpoint._plan.planning import make_plan, storing_nothing

@@ -1,5 +1,7 @@
 """Each bundled controller is planned on a cluster that it has yet to touch, and again once it has run."""
 
+import pytest
+
 from setpoint import ObjectMeta, from_dict
 from setpoint._demo import _machine_config, ingress, ocm_hub
 from setpoint.kinds.core_v1 import Namespace
@@ -44,6 +46,7 @@ async def test_the_scheduler(cluster, client, namespace):
     assert change.after["status"]["conditions"][0]["type"] == "Scheduled"
 
 
+@pytest.mark.slow
 async def test_the_addon_manager_and_an_addon(cluster, client):
     hub = ocm_hub.Hub(client)
     await install_crds(client, *ocm_hub.KINDS)
@@ -64,6 +67,7 @@ async def test_kata(cluster, client):
     assert "update KataConfig example" in actions(await planned_then_run(kata, cluster, client))
 
 
+@pytest.mark.slow
 async def test_ingress(cluster, client):
     await install_crds(client, *ingress.KINDS)
     for name in (names.OPERATOR_NAMESPACE, names.MANAGED_NAMESPACE):

@@ -33,7 +33,9 @@ def shop(namespace: str = "default", word: str = "old-password", outside: bool =
         made = await ctx.apply(Secret(metadata=meta, string_data={"word": word, "user": "steady-user"}))
         ctx.event("Made", "the keys", on=made)
         text = f"one\ntwo\nthree\n[red]{len(word)}\nfive\nsix\nseven\n"
-        await ctx.apply(ConfigMap(metadata=ObjectMeta(name="notes", namespace=namespace), data={"text": text}))
+        await ctx.apply(
+            ConfigMap(metadata=ObjectMeta(name="notes", namespace=namespace), data={"text": text})
+        )
         if word == "old-password":
             await ctx.apply(ConfigMap(metadata=ObjectMeta(name="spare", namespace=namespace)))
         else:
@@ -92,7 +94,15 @@ async def test_what_it_prints(cluster, client, namespace):
     assert text.stdout.replace(namespace, "ns").splitlines() == [
         *("+ create ConfigMap ns/direct", "  by keep", ""),
         *("~ update ConfigMap ns/notes", "  by keep"),
-        *("    data:", "      text: |", "        three", "  -     [red]12", "  +     [red]13", "        five", ""),
+        *(
+            "    data:",
+            "      text: |",
+            "        three",
+            "  -     [red]12",
+            "  +     [red]13",
+            "        five",
+            "",
+        ),
         *("- delete ConfigMap ns/spare", "  by keep", ""),
         *("~ update Secret ns/keys", "  by keep"),
         *("    data:", "      user: <hidden>", "  -   word: <hidden>", "  +   word: <hidden, changed>"),
@@ -101,8 +111,18 @@ async def test_what_it_prints(cluster, client, namespace):
     ]
 
     data = json.loads(plan(cluster.kubeconfig, "-o", "json", TARGET, where, "--word=new-password!").stdout)
-    assert data["summary"] == {"keys": 1, "create": 1, "update": 2, "replace": 0, "delete": 1, "pending": 0, "failed": 0}
-    assert data["changes"][3]["fields"] == [{"field": "data.word", "old": "<hidden>", "new": "<hidden, changed>"}]
+    assert data["summary"] == {
+        "keys": 1,
+        "create": 1,
+        "update": 2,
+        "replace": 0,
+        "delete": 1,
+        "pending": 0,
+        "failed": 0,
+    }
+    assert data["changes"][3]["fields"] == [
+        {"field": "data.word", "old": "<hidden>", "new": "<hidden, changed>"}
+    ]
 
 
 async def test_a_terminal_gets_colours_and_a_bar_and_a_failed_pass_is_an_error(cluster, namespace):

@@ -6,7 +6,7 @@ import pytest
 
 from setpoint import AlreadyExists, Client, NotFound, ObjectMeta, Operator, Scope, from_dict, replace
 from setpoint.kinds.apps_v1 import Deployment
-from setpoint.kinds.core_v1 import ConfigMap, Namespace, Service
+from setpoint.kinds.core_v1 import ConfigMap, Container, Namespace, Pod, PodSpec, Service
 from tests.plan.kit import Shelf, ShelfStatus, actions, plan_of
 from tests.seeds import seed_count
 
@@ -187,6 +187,21 @@ async def test_what_someone_else_changes_meanwhile_is_not_put_down_to_the_plan(p
     assert change.after["metadata"]["labels"] == {"first": "1", "second": "2"}
 
 
+async def test_an_eviction_is_a_deletion_and_a_command_is_refused(planner):
+    operator = Operator("shop")
+    spec = PodSpec(containers=(Container(name="main", image="none"),))
+    pod = await planner.client.create(Pod(metadata=planner.meta("a"), spec=spec))
+
+    @operator.singleton(writes=[Scope(Pod, cache=False)])
+    async def drain(ctx):
+        await ctx.client.evict(pod)
+        await ctx.client.exec(pod, ["true"])
+
+    plan = await planner.plan(operator)
+    assert actions(plan) == ["delete Pod a"] and "has no dry run" in plan.failed[0].reason
+    assert await planner.client.list(Pod, namespace=planner.namespace) == (pod,)
+
+
 async def test_another_cluster_is_planned_too(planner):
     operator = Operator("shop")
     config = planner.cluster.kubeconfig.read_text().replace("127.0.0.1", "localhost")
@@ -223,7 +238,6 @@ async def test_any_run_of_writes_to_one_object_is_foretold(planner, seed):
             else:
                 await ctx.delete(web)
 
-    print(steps)
     if seed % 2:
         await planner.client.create(deployment(planner.namespace, env="E"))
     await planner.plan_and_run(operator)

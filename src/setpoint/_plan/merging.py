@@ -6,6 +6,7 @@ claims, and how it reads their values. That is enough to do the same to the plan
 
 from typing import Any
 
+from setpoint._model.diff import same
 from setpoint._plan.requests import Json
 from setpoint._reconcile.writes.managed_fields import Members, Tree, applied_by, union
 
@@ -18,6 +19,34 @@ def reapplied(planned: Json, answer: Json, manager: str) -> Json:
     result: Json = _merged(_pruned(planned, applied_by(manager, planned), wanted), answer, claimed)
     ours = [each for each in _records(answer) if _is_apply_of(manager, each)]
     return {**result, "metadata": {**result["metadata"], "managedFields": [*ours, *others]}}
+
+
+def with_fields_taken(old: Json, new: Json, applier: str | None) -> Json:
+    """`new`, in which each field that differs from `old` is off every record but the applier's."""
+    records = [
+        each
+        if applier and _is_apply_of(applier, each)
+        else {**each, "fieldsV1": _unchanged(each.get("fieldsV1") or {}, old, new)}
+        for each in _records(new)
+    ]
+    return {**new, "metadata": {**new["metadata"], "managedFields": records}} if records else new
+
+
+def _unchanged(node: Tree, old: Any, new: Any) -> Tree:
+    before, after, kept = _children(node, old), _children(node, new), {}
+    for name, child in node.items():
+        if same(before.get(name), after.get(name)):
+            kept[name] = child
+        elif name in after and (rest := _unchanged(child, before.get(name), after[name])):
+            kept[name] = rest
+    return kept
+
+
+def _children(node: Tree, value: Any) -> dict[str, Any]:
+    """By the names that a record has for them."""
+    if isinstance(value, dict):
+        return {f"f:{key}": child for key, child in value.items()}
+    return members.among(value) if (members := Members(node)) else {}
 
 
 def _records(data: Json) -> list[Tree]:

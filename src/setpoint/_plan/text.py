@@ -69,7 +69,9 @@ def _lines(plan: Plan) -> Iterator[Line]:
         name = path_of(change.place.namespace, change.place.name)
         yield Line(f"{sign} {change.action} {change.kind} {name}{where}", f"bold {_STYLES[sign]}")
         notes = [f"by {', '.join(change.by[:3])}" + f" and {len(change.by) - 3} more" * (len(change.by) > 3)]
-        notes += filter(None, [change.note, "" if change.checked else "the server could not check all of this"])
+        notes += filter(
+            None, [change.note, "" if change.checked else "the server could not check all of this"]
+        )
         yield Line(f"  {'; '.join(notes)}", "italic")
         if change.after is not None:
             for sign, text in _difference(_yaml_lines(change.before), _yaml_lines(change.after)):

@@ -1,6 +1,7 @@
 """The transport of a plan. The runtime above it cannot tell that nothing is stored."""
 
 from collections.abc import AsyncGenerator
+from typing import NoReturn
 
 from setpoint._client.config import Config
 from setpoint._client.connection import Response
@@ -27,7 +28,7 @@ class DryRunTransport:
         request = request_from(method, path, body, content_type)
         if method == "GET":
             return await self._read(request, path, timeout)
-        if request is None:
+        if request is None or request.subresource == "proxy":  # which is passed on, and knows no dry run
             raise UsageError(f"a plan cannot hold back {method} {path}, and so does not send it")
         if request.place[:2] in _EVENTS and method == "POST":
             return Response(201, body)
@@ -68,6 +69,9 @@ class DryRunTransport:
 
     def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         return self._inner.stream(path, timeout)
+
+    def channels(self, path: str, fence: Fence | None) -> NoReturn:
+        raise UsageError("a command in a container has no dry run; check ctx.dry_run before exec")
 
     def drop_idle(self) -> None:
         self._inner.drop_idle()

@@ -13,7 +13,7 @@ from setpoint._client.entry import entry_from
 from setpoint._model.diff import NullValue, merge_patch, patched, same
 from setpoint._model.resource import group_of, untyped
 from setpoint._model.wire import encode, parse
-from setpoint._plan.merging import reapplied
+from setpoint._plan.merging import reapplied, with_fields_taken
 from setpoint._plan.overlay import Overlay, Planned
 from setpoint._plan.requests import Json, Place, Request
 from setpoint._plan.server import DryRunServer, Made, Refused, timestamp
@@ -84,6 +84,9 @@ class Writes:
         elif held.has_own_status:
             wanted = _with_status(wanted, planned)
         wanted = _with_metadata(wanted, planned, "resourceVersion")
+        wanted = with_fields_taken(
+            planned, wanted, request.query["fieldManager"] if request.is_apply else None
+        )
         if same(wanted, planned):
             return planned
         result = await (self._judge_new if held.is_new else self._judge)(request, held, wanted)
