@@ -52,7 +52,7 @@ async def make_plan(spec: OperatorSpec, run: Options, overlays: Overlays, progre
         watch_label_selector=run.watch_label_selector,
     )
     async with Client._connect(run.kubeconfig, run.context, run.server) as client:
-        hooks = Hooks(watchdog=False, connect=overlays.connect, dry_run=True)
+        hooks = Hooks(watchdog=False, connect=overlays.connect, webhooks="elsewhere", dry_run=True)
         manager = Manager(spec, client, options, hooks)
         running = asyncio.create_task(manager.run())
         try:
