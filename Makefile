@@ -24,6 +24,7 @@ kinds: .venv/installed
 bench: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[bench]'
 	$(BIN)/python -m compileall -q src benchmarks
+	$(BIN)/python -m benchmarks.pods
 	$(BIN)/python -m benchmarks.widgets
 
 .venv/installed: pyproject.toml constraints.txt

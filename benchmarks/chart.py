@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 _COLOURS = ("#1f6feb", "#8c959f")
-_LEFT, _LONGEST, _ROW = 110, 380, 20
+_LEFT, _LONGEST, _ROW = 130, 360, 20
 
 
 def draw(groups: Mapping[str, Mapping[str, float]]) -> str:

@@ -8,14 +8,17 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import msgspec
 
-from setpoint.testing import LocalCluster
+from setpoint.testing import LocalCluster, _binaries
 
 _USER = "contender"
+ROOT = Path(__file__).parents[1]
+
+Figures = dict[str, float]
 
 
 class _Target(msgspec.Struct):
@@ -39,8 +42,14 @@ class Process:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def peak_mib(self) -> float:
+        return self._mib("VmHWM:")
+
+    def resident_mib(self) -> float:
+        return self._mib("VmRSS:")
+
+    def _mib(self, name: str) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return int(status.partition(name)[2].split()[0]) / 1024
 
     async def rest(self) -> None:
         """Waits until it has used no CPU for a second."""
@@ -57,14 +66,18 @@ class Rig:
         self._kubeconfig = cluster._kubeconfig_for(_USER, ("system:masters",))
         self._counts: Counter[tuple[str, str]] = Counter()
 
+    def start(self, *arguments: str, source: Path = ROOT / "src") -> AbstractContextManager[Process]:
+        """Runs `python ARGUMENTS` in the root of the repository, with the setpoint that is in `source`."""
+        return self._run([sys.executable, *arguments], {"PYTHONPATH": f"{ROOT}{os.pathsep}{source}"}, None)
+
+    def start_controller_manager(self, *flags: str) -> AbstractContextManager[Process]:
+        program = str(_binaries.find("kube-controller-manager"))
+        return self._run([program, f"--kubeconfig={self._kubeconfig}", *flags], {}, subprocess.DEVNULL)
+
     @contextmanager
-    def start(self, *arguments: str) -> Iterator[Process]:
-        """Runs `python ARGUMENTS` in the root of the repository."""
-        root = Path(__file__).parents[1]
-        env = {**os.environ, "KUBECONFIG": str(self._kubeconfig), "PYTHONPATH": str(root)}
-        with subprocess.Popen(
-            [sys.executable, *arguments], cwd=root, env=env, stdout=subprocess.PIPE
-        ) as process:
+    def _run(self, command: list[str], variables: dict[str, str], stderr: int | None) -> Iterator[Process]:
+        env = {**os.environ, "KUBECONFIG": str(self._kubeconfig), **variables}
+        with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, stderr=stderr) as process:
             try:
                 yield Process(process)
             finally:
@@ -95,3 +108,15 @@ def rig() -> Iterator[Rig]:
         flags = [f"--audit-policy-file={policy}", f"--audit-log-path={log}", "--audit-log-maxsize=100000"]
         with LocalCluster(apiserver_flags=flags) as cluster:
             yield Rig(cluster, log)
+
+
+@contextmanager
+def source_of(commit: str) -> Iterator[Path]:
+    """The package as it was at that commit, with its bytecode."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(
+            ["git", "archive", commit, "src"], cwd=ROOT, check=True, stdout=subprocess.PIPE
+        )
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+        yield Path(folder, "src")

@@ -3,23 +3,26 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import ExitStack, aclosing, asynccontextmanager
+from contextlib import ExitStack, aclosing, asynccontextmanager, nullcontext
+from pathlib import Path
 
 from benchmarks.contenders.with_setpoint import Port, Widget, WidgetSpec
 from benchmarks.contenders.writes import writes_for
-from benchmarks.measuring import Rig, rig
+from benchmarks.measuring import ROOT, Figures, Rig, rig, source_of
 from setpoint import Client, ObjectMeta, to_dict
 from setpoint._client.listing import Selection, take_snapshot
 from setpoint._client.watcher import Connected, Received, list_and_watch
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import install_crds
 
+RELEASE = "db8b15e"
+_SETPOINT = ["-m", "setpoint", "run", "benchmarks/contenders/with_setpoint.py"]
 COMMANDS = {
     "floor": ["-m", "benchmarks.contenders.floor"],
     "kopf": ["-m", "kopf", "run", "--standalone", "-A", "--quiet", "benchmarks/contenders/with_kopf.py"],
-    "setpoint": ["-m", "setpoint", "run", "benchmarks/contenders/with_setpoint.py"],
+    RELEASE: _SETPOINT,
+    "setpoint": _SETPOINT,
 }
-Figures = dict[str, float]
 
 
 def widget(number: int) -> Widget:
@@ -65,11 +68,11 @@ async def changes(client: Client) -> AsyncGenerator[Widget | None, None]:
 class Trial:
     """Call `cold_start`, `watch`, `edit` and `restart`, in that order."""
 
-    def __init__(self, name: str, count: int, bench: Rig, client: Client) -> None:
+    def __init__(self, name: str, count: int, bench: Rig, client: Client, source: Path) -> None:
         self.name, self.figures = name, Figures()
         self.running = ExitStack()
         self.events = changes(client)
-        self._count, self._bench, self._client = count, bench, client
+        self._count, self._bench, self._client, self._source = count, bench, client, source
 
     async def cold_start(self) -> None:
         bench, figures = self._bench, self.figures
@@ -99,8 +102,8 @@ class Trial:
             await self._client._api.send("PATCH", *write)
         return await self._converged(edited) - began
 
-    async def restart(self) -> float:
-        """The seconds from starting again to the status of a Widget that was edited meanwhile."""
+    async def restart(self) -> tuple[float, float]:
+        """The seconds to the status of a Widget that was edited meanwhile, and those of CPU until it rests."""
         figures = self.figures
         await self._process.rest()
         self.running.close()
@@ -112,11 +115,13 @@ class Trial:
         requests = self._bench.requests().total() - before
         figures["restart requests"] = max(figures.get("restart requests", 0), requests)
         figures["peak MiB"] = max(figures["peak MiB"], self._process.peak_mib())
-        return seconds
+        return seconds, self._process.cpu_seconds()
 
     def _start(self) -> float:
         began = time.perf_counter()
-        self._process = self.running.enter_context(self._bench.start(*COMMANDS[self.name]))
+        self._process = self.running.enter_context(
+            self._bench.start(*COMMANDS[self.name], source=self._source)
+        )
         return began
 
     async def _converged(self, edited: Widget) -> float:
@@ -130,10 +135,10 @@ class Trial:
 @asynccontextmanager
 async def prepared(name: str, count: int) -> AsyncIterator[Trial]:
     """A fresh cluster that holds `count` Widgets."""
-    with rig() as bench:
+    with rig() as bench, source_of(name) if name == RELEASE else nullcontext(ROOT / "src") as source:
         async with bench.cluster.client() as client:
             await populate(client, count)
-            trial = Trial(name, count, bench, client)
+            trial = Trial(name, count, bench, client, source)
             with trial.running:
                 async with aclosing(trial.events):
                     yield trial
