@@ -103,7 +103,7 @@ class Trial:
         return await self._converged(edited) - began
 
     async def restart(self) -> tuple[float, float]:
-        """The seconds to the status of a Widget that was edited meanwhile, and those of CPU until it rests."""
+        """Seconds to the status of a Widget that was edited meanwhile, and of CPU until it rests."""
         figures = self.figures
         await self._process.rest()
         self.running.close()

@@ -6,10 +6,9 @@ import random
 import pytest
 
 from setpoint import LabelSelector, LabelSelectorRequirement
-from setpoint._cache import lists
+from setpoint._cache import lenses, lists
 from setpoint._cache.lenses import Fields
 from setpoint._cache.store import Store
-from setpoint._client import entry as entries
 from setpoint._client.entry import entry_from
 from setpoint._client.listing import Selection, Snapshot
 from setpoint.kinds.core_v1 import ConfigMap
@@ -99,7 +98,7 @@ def test_a_change_is_parsed_once_for_all_who_watch_its_fields(monkeypatch):
     store, data = Store(Selection(ConfigMap)), {f"k{number}": "a" for number in range(50)}
     store.observe([("ADDED", config("table", 1, data=data))])
     readers = [Subscriber(store.topics.watch(("n", "table"), Fields((("data", key),)))) for key in data]
-    parses = counting(monkeypatch, entries, "parse")
+    parses = counting(monkeypatch, lenses, "parse")
     store.observe([("MODIFIED", config("table", 2, data={**data, "k7": "b"}))])
     assert len(parses) == 2 and [at for at, each in enumerate(readers) if each.wakes] == [7]
 

@@ -113,7 +113,7 @@ async def test_a_kind_that_the_server_lacks_is_not_an_absent_object(client):
 
 async def test_a_list_comes_in_pages(client, namespace, config, monkeypatch):
     monkeypatch.setattr(listing, "FIRST_PAGE", 2)
-    monkeypatch.setattr(listing, "_PAGE_BYTES", 1)
+    monkeypatch.setattr(listing, "_LARGEST_PAGE_BYTES", 1)
     made = [await client.create(config(name)) for name in "abcde"]
     before = client._api.requests.total()
     assert await client.list(ConfigMap, namespace=namespace) == tuple(made)

@@ -135,7 +135,7 @@ async def test_an_address_that_never_answers_does_not_hide_the_next(cluster, tmp
 
 async def test_a_page_of_large_objects_has_few_of_them(client, namespace, monkeypatch):
     monkeypatch.setattr(listing, "FIRST_PAGE", 4)
-    monkeypatch.setattr(listing, "_PAGE_BYTES", 25_000)
+    monkeypatch.setattr(listing, "_LARGEST_PAGE_BYTES", 25_000)
     for number in range(10):
         meta = ObjectMeta(name=f"c{number}", namespace=namespace)
         await client.create(ConfigMap(metadata=meta, data={"a": "x" * 10_000}))

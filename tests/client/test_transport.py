@@ -12,6 +12,7 @@ from setpoint._client import transport
 from setpoint._client.api import Api
 from setpoint._client.config import Config
 from setpoint._client.errors import LineTooLong, Unreachable
+from setpoint._client.pacing import Pace
 from setpoint._client.transport import HttpTransport
 
 CLOSE, HANG = object(), object()
@@ -168,3 +169,11 @@ async def test_a_warning_is_logged_once(caplog):
         await api.send("GET", "/")
         await api.send("GET", "/")
     assert caplog.messages == ['the API server warns: unknown field "spec.x"']
+
+
+def test_only_a_watch_that_stays_busy_is_rested():
+    pace = Pace()
+    assert not any(pace.should_rest(step / 90, 1, 1000) for step in range(200))
+    assert [pace.should_rest(10 + step / 500, 1, 1000) for step in range(33)] == [False] * 31 + [True] * 2
+    assert not pace.should_rest(10.1, 20, 200_000)  # behind, so it reads on
+    assert not pace.should_rest(11, 1, 1000)

@@ -14,7 +14,7 @@ from examples.secret_copier import operator as copier
 from setpoint import Client, Forbidden, ObjectMeta, Operator, Resource, Scope, from_dict, replace
 from setpoint._cli.main import main
 from setpoint._cli.target import BUNDLED
-from setpoint._codegen.deployment import manifests_for
+from setpoint._codegen.deployment import Installation, manifests_for
 from setpoint._demo import ocm_hub
 from setpoint._demo.stage import Stage
 from setpoint._yaml.writing import to_yaml
@@ -131,7 +131,7 @@ async def test_narrow_scopes_finalizers_and_owners(cluster, client, namespace):
         await ctx.apply(one)
         ctx.event("Worked", "once")
 
-    installed = Installed(cluster, to_yaml(manifests_for(operator, "a", namespace, ["a.py"])))
+    installed = Installed(cluster, to_yaml(manifests_for(operator, Installation("a", namespace, ["a.py"]))))
     await installed.authorized(client)
     assert "ClusterRole" not in {each["kind"] for each in installed.objects}
     await client.create(Secret(metadata=ObjectMeta(name="key", namespace=namespace)))

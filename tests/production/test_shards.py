@@ -82,6 +82,7 @@ def replicas(start, client, namespace, tmp_path):
     return Replicas(start, client, namespace, tmp_path / "record")
 
 
+@pytest.mark.slow
 async def test_replicas_share_the_keys_whatever_befalls_one(replicas):
     first = replicas.start(6)
     await replicas.share(6)
@@ -107,6 +108,7 @@ async def test_replicas_share_the_keys_whatever_befalls_one(replicas):
     assert "Traceback" not in frozen.log
 
 
+@pytest.mark.slow
 async def test_sharding_is_switched_on_resized_and_switched_off(replicas):
     old = [replicas.start(None)]
     await replicas.share()
@@ -139,5 +141,5 @@ def test_a_keys_shard_never_changes():
 
 def test_shards_get_the_rights_for_their_leases(tmp_path):
     rules = rules_for(sharded.operator("shop", tmp_path), "home", (), Options(leader_elect=True, shards=4))
-    verbs = ["get", "list", "watch", "create", "update", "delete"]
+    verbs = ("get", "list", "watch", "create", "update", "delete")
     assert rules["home"] == [{"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": verbs}]

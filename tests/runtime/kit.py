@@ -67,6 +67,9 @@ class Tap:
                     yield [line]
                     await asyncio.sleep(0)
 
+    def for_metadata(self):
+        return self
+
     def drop_idle(self):
         pass
 

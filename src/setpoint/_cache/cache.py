@@ -16,7 +16,7 @@ from setpoint._client.entry import Entry, Key
 from setpoint._client.errors import ApiError, NoSuchKind, Unreachable
 from setpoint._client.listing import Selection
 from setpoint._client.tasks import TaskSet
-from setpoint._model.resource import Resource, group_of
+from setpoint._model.resource import Resource, group_of, is_metadata_only
 
 LINGER_SECONDS = 2.0  # an informer that was started on demand outlives its last reader by this much
 
@@ -46,6 +46,7 @@ class Cache:
         if (informer := self.informers.get(name)) is None:
             new = GroupKind.of(kind, self._cluster)
             store = Store(selection, self._group_kinds.setdefault((new.group, new.kind), new))
+            store.is_metadata_only = not selection.fields
             informer = self.informers[name] = Informer(self._api, store)
             if verbs:
                 self._stores.setdefault((kind.api_version, kind.kind), []).append(store)
@@ -59,6 +60,8 @@ class Cache:
         if lasting:
             informer.availability.on_unused = None
         informer.verbs |= verbs
+        if not is_metadata_only(kind):
+            informer.need_whole_objects()
         return informer
 
     def start(self, tasks: TaskSet) -> None:

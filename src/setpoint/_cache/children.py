@@ -6,6 +6,7 @@ import msgspec
 
 from setpoint._cache.causes import Change, Changed, GroupKind
 from setpoint._cache.topics import Subscription, Topic
+from setpoint._client import sections
 from setpoint._client.entry import Entry, Key
 
 OWNER_PREFIX = "owner.setpoint.internal/"
@@ -34,7 +35,9 @@ def owners_of(entry: Entry | None) -> tuple[str, ...]:
     if entry is None:
         return ()
     try:
-        meta = _decode(entry.raw).metadata
+        meta = _decode(
+            sections.leading_metadata(entry.raw) if entry.has_leading_metadata else entry.raw
+        ).metadata
     except (ValueError, RecursionError):  # what cannot be read is nobody's child, and is never pruned
         return ()
     noted = [owner for name, owner in (meta.annotations or {}).items() if name.startswith(OWNER_PREFIX)]

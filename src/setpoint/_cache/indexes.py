@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from setpoint._cache.causes import Change
 from setpoint._cache.functions import Function
+from setpoint._cache.projections import projection_for
 from setpoint._cache.warming import Budget
 from setpoint._client.entry import Entry, Key
 from setpoint._model.resource import Resource
@@ -56,7 +57,7 @@ class Index:
     ) -> None:
         self.queries: dict[Bucket, dict[Query, None]] = {}
         self.broken: dict[Key, None] = {}
-        self._plan, self._kind, self._function = plan, kind, function
+        self._plan, self._function, self._project = plan, function, projection_for(kind, function)
         self._members: dict[Bucket, dict[Key, None]] = {}
         self._filed: dict[Key, tuple[Bucket, ...]] = {}
         self._entries, self._unfiled = entries, list(entries)
@@ -85,7 +86,7 @@ class Index:
 
     def values_of(self, entry: Entry) -> tuple[Hashable, ...]:
         assert self._function is not None
-        found: Any = self._function(entry.model(self._kind))
+        found: Any = self._function(self._project(entry))
         if found is None:
             return ()
         return (found,) if isinstance(found, (str, int)) else tuple(dict.fromkeys(found))

@@ -9,6 +9,7 @@ from setpoint._cache.availability import Availability, State
 from setpoint._cache.store import Store
 from setpoint._client.api import Api, NotKubernetes
 from setpoint._client.errors import ApiError, NoSuchKind, Unreachable
+from setpoint._client.listing import Snapshot
 from setpoint._client.polling import poll
 from setpoint._client.watcher import Connected, Failed, Listed, Received, list_and_watch
 from setpoint._model.field_selectors import selector_text
@@ -44,7 +45,9 @@ class Informer:
         self.verbs: set[str] = set()  # the reads that its Scopes allow; without watch, it polls
         self.error: Exception | None = None
         self.broken_since: float | None = None
+        self.is_completing = False  # its store still has objects with nothing but metadata
         self._api = api
+        self._has_begun = False
         self._restart: asyncio.Timeout | None = None
         self._must_relist = False
         self._cut_off: asyncio.TimerHandle | None = None
@@ -98,17 +101,38 @@ class Informer:
             if self.is_remote or self.availability.on_unused:  # no pass waits for these before it starts
                 self.availability.suspend("relist", None)
 
+    def need_whole_objects(self) -> None:
+        """If it has kept only metadata so far, its kind cannot be read until it has listed again."""
+        if self.store.is_metadata_only:
+            self.store.is_metadata_only = False
+            if self._has_begun:
+                self.is_completing = True
+                self.relist()
+                self.availability.suspend("whole objects", None)
+
+    def _listed(self, snapshot: Snapshot) -> None:
+        if self.is_completing and not self._must_relist:
+            self.store.complete(snapshot)
+            self.is_completing = False
+            self.availability.resume("whole objects")
+        else:
+            self.store.replace(snapshot)
+
     def _list_ended(self) -> None:
         if not self._must_relist:
             self.current.set()
             self.availability.resume("relist")
 
     async def _follow(self) -> None:
-        api, selection = self._api, self.store.selection
-        watched = "watch" in self.verbs
-        async with aclosing(
-            list_and_watch(api, selection) if watched else poll(api, selection, self.verbs)
-        ) as steps:
+        self._has_begun = True
+        api, selection, prepare = self._api, self.store.selection, self.store.prepare
+        if "watch" not in self.verbs:
+            source = poll(api, selection, self.verbs, prepare)
+        else:
+            source = list_and_watch(
+                api.for_metadata() if self.store.is_metadata_only else api, selection, prepare
+            )
+        async with aclosing(source) as steps:
             async for step in steps:
                 if isinstance(step, Received):
                     self.store.observe(step.events)
@@ -116,7 +140,7 @@ class Informer:
                 elif isinstance(step, Connected):
                     self._watch_is_open(proven=self._is_open)
                 elif isinstance(step, Listed):
-                    self.store.replace(step.snapshot)
+                    self._listed(step.snapshot)
                     self.synced.set()
                     self.availability.enter(State.SYNCED)
                     self._list_ended()

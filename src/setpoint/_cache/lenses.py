@@ -10,6 +10,7 @@ from setpoint._cache.topics import Subscription
 from setpoint._client.entry import Entry
 from setpoint._model.diff import same
 from setpoint._model.errors import DecodeError
+from setpoint._model.wire import parse
 
 Path = tuple[str, ...]
 
@@ -78,11 +79,29 @@ def leaves(data: dict[str, Any], above: Path = ()) -> Iterator[Path]:
             yield (*above, key)
 
 
+@lru_cache(maxsize=256)
+def fields_lens(paths: tuple[Path, ...]) -> Fields:
+    """Children that are made alike share one."""
+    return Fields(paths)
+
+
 @lru_cache(maxsize=1)
 def _differs_at(old: Entry, new: Entry) -> Callable[[Path], bool]:
-    """All the lenses on an object share this, so a change is parsed once and each path compared once."""
-    before, after = old.parsed(), new.parsed()
-    return cache(lambda path: not same(_at(before, path), _at(after, path)))
+    """All the lenses on an object share this, so each part is parsed once and each path compared once."""
+    before, after = old.sections(), new.sections()
+    parsed: dict[str, list[Any]] = {}
+
+    @cache
+    def differs(path: Path) -> bool:
+        if path[:2] in (("metadata",), ("metadata", "managedFields")):
+            return not same(_at(old.parsed(), path), _at(new.parsed(), path))
+        if (name := path[0]) not in parsed:
+            if before.get(name) == after.get(name):
+                return False
+            parsed[name] = [parse(bytes(each.get(name, b"null"))) for each in (before, after)]
+        return not same(*(_at(each, path[1:]) for each in parsed[name]))
+
+    return differs
 
 
 def _at(data: Any, path: Path) -> Any:

@@ -8,6 +8,8 @@ from setpoint._cache.causes import Change, Changed, GroupKind
 from setpoint._cache.functions import Function, can_be_shared, identity, pin
 from setpoint._cache.indexes import Bucket, Index, Plan, plan_for
 from setpoint._cache.objects import UNKNOWN, name_of
+from setpoint._cache.packing import Packer
+from setpoint._cache.projections import projection_for
 from setpoint._cache.topics import Subscription, Topic
 from setpoint._cache.warming import Budget, Warming
 from setpoint._client.entry import Entry, Key
@@ -19,6 +21,7 @@ from setpoint._model.selectors import LabelSelector, Term, satisfies, terms_of
 _IDLE_QUERIES, _IDLE_INDEXES, _MANY_INDEXES = 32, 16, 100
 _MOST_LABEL_INDEXES = 8
 _FEW = 16  # members, which are not worth a look at the clock
+_SHORT = 64  # members, whose models are quick to decode again
 _ABSENT: Any = object()
 
 
@@ -36,8 +39,8 @@ class Question(NamedTuple):
 class Lists:
     """All the list queries on one store."""
 
-    def __init__(self, kind: GroupKind, entries: Mapping[Key, Entry]) -> None:
-        self.kind, self.entries = kind, entries
+    def __init__(self, kind: GroupKind, entries: Mapping[Key, Entry], packer: Packer) -> None:
+        self.kind, self.entries, self.packer = kind, entries, packer
         self.indexes: dict[Plan, Index] = {}
         self.queries: dict[Question, ListQuery] = {}
         self.warming: dict[Hashable, Warming] = {}  # by question
@@ -110,6 +113,7 @@ class ListQuery:
         budget: Budget | None,
     ) -> None:
         self.lists, self.question, self.view = lists, question, view
+        self._project = projection_for(question.kind, view)
         self.topics: dict[Hashable, ListTopic] = {}  # one for each `keep`
         self._terms = terms_of(question.labels) if question.labels else ()
         self._index, self._buckets = lists.place(question, self._terms, index, budget)
@@ -167,10 +171,23 @@ class ListQuery:
         return self._values
 
     def values(self, keep: Function | None) -> tuple[Any, ...]:
-        if self._sorted is None:
+        if (values := self._sorted) is None:
             items = self.items()
-            self._sorted = tuple([items[key] for key in sorted(items)])
-        return self._sorted if keep is None else tuple(filter(keep, self._sorted))
+            values = tuple([items[key] for key in sorted(items)])
+            if self.keeps_values:
+                self._sorted = values
+            else:
+                self._values, self._unknown = {}, dict.fromkeys(items)
+        return values if keep is None else tuple(filter(keep, values))
+
+    @property
+    def keeps_values(self) -> bool:
+        """Not the whole models of a short list of a large store, unless a `keep` must see what one was."""
+        if self.view is not None or not self.lists.packer.is_in_use:
+            return True
+        return len(self._values) + len(self._unknown) > _SHORT or any(
+            name is not None for name in self.topics
+        )
 
     @property
     def is_shared(self) -> bool:
@@ -189,7 +206,7 @@ class ListQuery:
         after = _ABSENT
         if in_bucket and new is not None and self._fits(new):
             after = UNKNOWN
-            if self.topics:  # otherwise it can wait for the next read
+            if self.topics and self.keeps_values:  # otherwise it can wait for the next read
                 try:
                     after = self._values[key] = self._evaluate(new)
                     if self.view is not None and same(before, after):
@@ -213,7 +230,7 @@ class ListQuery:
     def _evaluate(self, entry: Entry) -> Any:
         if entry.key in self._index.broken:
             self._index.values_of(entry)  # to raise what broke it
-        value = entry.model(self.question.kind)
+        value = self._project(entry)
         if self.view is not None:
             value = self.view(value)
             self._shared = can_be_shared(value) and self._shared
@@ -229,9 +246,10 @@ class ListTopic(Topic):
         self._result: tuple[Any, ...] | None = None
 
     def read(self) -> tuple[Any, ...]:
-        if self._result is None:
-            self._result = self.query.values(self._keep)
-        return self.query.hand_out(self._result)
+        if (result := self._result) is None:
+            result = self.query.values(self._keep)
+            self._result = result if self.query.keeps_values else None
+        return self.query.hand_out(result)
 
     def changed(self, change: Change, before: Any, after: Any) -> None:
         if self._shows(after) or self._shows(before):

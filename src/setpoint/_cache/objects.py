@@ -7,6 +7,7 @@ from typing import Any
 from setpoint._cache.causes import Change, Changed, GroupKind
 from setpoint._cache.functions import Function, can_be_shared, identity, pin
 from setpoint._cache.lenses import Lens
+from setpoint._cache.projections import projection_for
 from setpoint._cache.topics import Subscription, Topic
 from setpoint._client.entry import Entry, Key
 from setpoint._model.diff import same
@@ -99,13 +100,13 @@ class LensTopic(ObjectTopic):
 class ViewTopic(ObjectTopic):
     """Remembers the view's value, so that an event costs one call however many keys read it (G3)."""
 
-    __slots__ = ("_kind", "_shared", "_value", "_view")
+    __slots__ = ("_project", "_shared", "_value", "_view")
 
     def __init__(
         self, topics: ObjectTopics, key: Key, question: Hashable, kind: type[Resource], view: Function
     ) -> None:
         super().__init__(topics, key, question)
-        self._kind, self._view = kind, view
+        self._project, self._view = projection_for(kind, view), view
         self._value, self._shared = UNKNOWN, True
 
     def read(self) -> Any:
@@ -114,7 +115,7 @@ class ViewTopic(ObjectTopic):
         return self._value if self._shared else copy.deepcopy(self._value)
 
     def _evaluate(self, entry: Entry | None) -> None:
-        value = None if entry is None else self._view(entry.model(self._kind))
+        value = None if entry is None else self._view(self._project(entry))
         self._shared, self._value = can_be_shared(value), value
 
     def changed(self, change: Change) -> None:

@@ -12,6 +12,7 @@ from setpoint._cache.causes import Change, GroupKind
 from setpoint._cache.children import Children
 from setpoint._cache.lists import Lists
 from setpoint._cache.objects import ObjectTopics
+from setpoint._cache.packing import Packer
 from setpoint._client.entry import Entry, Key
 from setpoint._client.listing import Selection, Snapshot
 from setpoint._model.selectors import terms_of
@@ -43,7 +44,9 @@ class Store:
         self.resource_version = -1  # how far the watch has come
         self.listeners: list[Callable[[Change], None]] = []
         self.topics = ObjectTopics(self.group_kind, self.entries)
-        self.lists = Lists(self.group_kind, self.entries)
+        self._packer = Packer()
+        self.lists = Lists(self.group_kind, self.entries, self._packer)
+        self.is_metadata_only = False  # it keeps nothing else of an object
         self.is_read = False  # by `get` or `list`; if not, decoded models are not worth their memory
         self.terms = terms_of(selection.labels) if selection.labels else ()
         self.is_filtered = bool(selection.labels or selection.fields)  # it may hide an object that exists
@@ -80,11 +83,28 @@ class Store:
             held = entries.get(entry.key)
             if what != "DELETED":
                 if held is None or version > held.version:
-                    self._change(held, entry, version)
+                    self._change(held, entry.without_body() if self.is_metadata_only else entry, version)
             elif held is not None and version >= held.version:
                 self._change(held, None, version)
         if tombstones:
             self._clear_tombstones()
+
+    def prepare(self, entry: Entry, among: int) -> Entry:
+        """What a list that is still arriving should keep for `entry`, so that it is never whole in memory."""
+        if self.is_metadata_only:
+            entry = entry.without_body()
+        held = self.entries.get(entry.key)
+        if held is not None and held.version == entry.version and not entry.reads_unlike(held):
+            return held
+        self._packer.pack(entry, among)
+        return entry
+
+    def complete(self, snapshot: Snapshot) -> None:
+        """Takes in the first list of whole objects. An object that only gains its body has not changed."""
+        for entry in snapshot.entries:
+            if (held := self.entries.get(entry.key)) is not None and held.version == entry.version:
+                self.entries[entry.key] = entry
+        self.replace(snapshot)
 
     def replace(self, snapshot: Snapshot) -> None:
         """Takes in a new list, which says nothing of deletions, and may be older than our own writes."""
@@ -104,7 +124,8 @@ class Store:
             if rewound or held.version <= snapshot.version:
                 self._change(held, None, snapshot.version)
         for key, entry in listed.items():
-            old = self.entries.get(key)
+            if (old := self.entries.get(key)) is entry:
+                continue
             comparable = old is not None and (rewound or entry.version == old.version)
             if old is None or entry.version > old.version or (comparable and entry.reads_unlike(old)):
                 self._change(old, entry, entry.version)
@@ -133,7 +154,7 @@ class Store:
         if tombstone is not None and (entry.uid == tombstone.uid or entry.version <= tombstone.version):
             return
         if self.selects(entry):
-            self._change(held, entry, entry.version)
+            self._change(held, entry.without_body() if self.is_metadata_only else entry, entry.version)
         else:
             self.tombstones[entry.key] = Tombstone(None, entry.version, False)
             if held is not None:
@@ -170,3 +191,5 @@ class Store:
             index.changed(change)
         if old is not None:
             old.decoded = None  # the journal may hold on to the entry
+        if new is not None:
+            self._packer.pack(new, len(self.entries))

@@ -1,5 +1,6 @@
 """The `setpoint` command. Each subcommand's module is imported only when it is asked for."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -82,5 +83,7 @@ def _dispatch(arguments: Sequence[str] | None) -> int:
             file=sys.stderr,
         )
         return 2
+    # Imports and caches make many objects and few cycles, so the usual pace would mostly find nothing.
+    gc.set_threshold(20_000, 20, 20)
     status: int = import_module(f"setpoint._cli.{name}").main(rest)
     return status

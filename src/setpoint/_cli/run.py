@@ -63,9 +63,7 @@ def main(arguments: Sequence[str]) -> int:
         signal.signal(signal.SIGTERM, before)
         raise
     configure_logging(options.log_format, options.verbose)
-    # The cache is large and has few cycles, so the collector's usual pace would mostly find nothing.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
     stopper = Stopper()
     try:
         uvloop.run(_supervise(operator, options, stopper))

@@ -86,6 +86,12 @@ class Api:
         other._fence = fence
         return other
 
+    def for_metadata(self) -> "Api":
+        """Its lists and watches ask for metadata alone. A server may still send more."""
+        other = copy.copy(self)
+        other.transport = self.transport.for_metadata()
+        return other
+
     async def send(
         self,
         method: str,

@@ -186,6 +186,8 @@ def _status_in(raw: bytes) -> Any:
 
 
 def status_patch(old: Any, new: Any, stored: Entry, kind: type[Resource] = Resource) -> Patch | None:
+    if old == new and encode(old) == encode(new):  # in Python, true equals 1
+        return None
     held = _status_in(stored.raw)
     wanted = rebase(old, new, held, partial(json_for, kind))
     if wanted is held:

@@ -36,6 +36,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def __init__(self) -> None:
         self.socket: Any = None
+        self.wire: Any = None  # the transport below TLS, if there is one
         self.tls: object = None
         self.idle_since = 0.0
         self.failure: Exception | None = None
@@ -70,6 +71,16 @@ class Connection(asyncio.BufferedProtocol):
             self.socket.resume_reading()
         chunks, self._chunks, self._buffered = self._chunks, [], 0
         return b"".join(chunks)
+
+    async def rest(self, seconds: float) -> None:
+        """Leaves what arrives in the kernel's buffer for that long. Pausing TLS alone would not."""
+        if self.failure is not None or self.complete or self._chunks:
+            return
+        wire = self.wire or self.socket
+        wire.pause_reading()
+        await asyncio.sleep(seconds)
+        if self.failure is None and not wire.is_closing():
+            wire.resume_reading()
 
     def response(self) -> Response:
         response = Response(self.status, self.take())

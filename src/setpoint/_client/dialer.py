@@ -66,16 +66,30 @@ def _split(url: str, what: str) -> tuple[SplitResult, str, int]:
     raise ConfigError(f"the URL of {what} is malformed; write it as SCHEME://HOST:PORT")
 
 
-async def _connect(host: str, port: int, tls: ssl.SSLContext | None, name: str | None) -> Connection:
+async def _connect(host: str, port: int) -> Connection:
     """Tries a name's addresses side by side, so that a silent one does not hide the others."""
     loop = asyncio.get_running_loop()
     if _address(host):
-        return (await loop.create_connection(Connection, host, port, ssl=tls, server_hostname=name))[1]
+        return (await loop.create_connection(Connection, host, port))[1]
     from aiohappyeyeballs import start_connection  # uvloop lacks asyncio's happy_eyeballs_delay
 
     addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     sock = await start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
-    return (await loop.create_connection(Connection, sock=sock, ssl=tls, server_hostname=name))[1]
+    return (await loop.create_connection(Connection, sock=sock))[1]
+
+
+async def _secured(outer: Connection, tls: ssl.SSLContext, name: str) -> Connection:
+    inner = Connection()
+    inner.socket = outer.socket  # for a handshake that fails
+    inner.wire = outer.wire or outer.socket
+    try:
+        inner.socket = await asyncio.get_running_loop().start_tls(
+            outer.socket, inner, tls, server_hostname=name
+        )
+    except BaseException:
+        outer.close()
+        raise
+    return inner
 
 
 class Dialer:
@@ -115,18 +129,21 @@ class Dialer:
         return path if target.startswith("/") else self._origin + path
 
     async def dial(self, tls: ssl.SSLContext | None) -> Connection:
-        loop, name = asyncio.get_running_loop(), self._name if tls else None
         if self._proxy is None:
-            made = await _connect(self._host, self._port, tls, name)
+            made = await _connect(self._host, self._port)
         elif self._proxy[0].scheme.startswith("socks"):
             sock = await self._through_socks(*self._proxy)
-            _, made = await loop.create_connection(Connection, sock=sock, ssl=tls, server_hostname=name)
+            _, made = await asyncio.get_running_loop().create_connection(Connection, sock=sock)
         else:
             proxy, host, port = self._proxy
             outer = self._proxy_tls if proxy.scheme == "https" else None
-            made = await _connect(host, port, outer, host.removesuffix(".") if outer else None)
+            made = await _connect(host, port)
+            if outer is not None:
+                made = await _secured(made, outer, host.removesuffix("."))
             if tls is not None:
-                made = await self._tunnel(made, tls)
+                await self._tunnel(made)
+        if tls is not None:
+            made = await _secured(made, tls, self._name)
         made.tls = tls
         if raw := made.socket.get_extra_info("socket"):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -152,7 +169,7 @@ class Dialer:
             raise ConnectionError(f"the proxy refused: {error}") from None
         return sock
 
-    async def _tunnel(self, outer: Connection, tls: ssl.SSLContext) -> Connection:
+    async def _tunnel(self, outer: Connection) -> None:
         target = (f"[{self._host}]" if ":" in self._host else self._host).encode() + b":%d" % self._port
         try:
             request = b"CONNECT %b HTTP/1.1\r\nHost: %b\r\n%b\r\n" % (target, target, self._proxy_headers)
@@ -161,10 +178,6 @@ class Dialer:
                 await outer.progress()
             if outer.status != 200:
                 raise outer.failure or ConnectionError(f"the proxy answered HTTP {outer.status}")
-            inner = Connection()
-            loop = asyncio.get_running_loop()
-            inner.socket = await loop.start_tls(outer.socket, inner, tls, server_hostname=self._name)
         except BaseException:
             outer.close()
             raise
-        return inner

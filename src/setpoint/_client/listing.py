@@ -1,5 +1,6 @@
 """Consistent lists, a page at a time."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -16,7 +17,10 @@ from setpoint._model.selectors import LabelSelector
 from setpoint._model.wire import parse
 
 FIRST_PAGE = 100  # it comes from etcd; the server's cache can serve the rest, once it has caught up
-_PAGE_BYTES = 8 << 20
+_SMALLEST_PAGE_BYTES, _LARGEST_PAGE_BYTES = 1 << 20, 8 << 20
+
+Prepare = Callable[[Entry, int], Entry]
+"""Gives what to keep of an object. The number says how many the list has at least."""
 
 
 class Selection(NamedTuple):
@@ -58,6 +62,7 @@ class Snapshot(NamedTuple):
 class _PageMetadata(msgspec.Struct):
     version: str = msgspec.field(name="resourceVersion", default="")
     token: str | None = msgspec.field(name="continue", default=None)
+    remaining: int | None = msgspec.field(name="remainingItemCount", default=None)
 
 
 class _Page(msgspec.Struct):
@@ -78,8 +83,9 @@ def _split(body: bytes) -> tuple[_Page, list[bytes]]:
         return page, [unmasker.original(bytes(item)) for item in page.items or ()]
 
 
-async def take_snapshot(api: Api, selection: Selection) -> Snapshot:
+async def take_snapshot(api: Api, selection: Selection, prepare: Prepare | None = None) -> Snapshot:
     entries: list[Entry] = []
+    total_bytes = 0
     paging: dict[str, object] = {"limit": FIRST_PAGE}
     while True:
         try:
@@ -90,12 +96,17 @@ async def take_snapshot(api: Api, selection: Selection) -> Snapshot:
             entries, paging = [], {}  # the token expired; one big page cannot
             continue
         page, items = _split(body)
-        entries += map(entry_from, items)
+        among = len(entries) + len(items) + (page.metadata.remaining or 0)
+        entries += (prepare(each, among) if prepare else each for each in map(entry_from, items))
         if not page.metadata.token:
             return Snapshot(entries, version_of(page.metadata.version))
-        # etcd counts all that remains for every page, so small pages make a long list quadratic.
-        limit = max(2, _PAGE_BYTES * len(items) // len(body)) if items else FIRST_PAGE
+        # etcd counts all that remains for every page, so small pages make a long list quadratic. Large ones
+        # would outweigh a packed cache.
+        total_bytes += len(body)
+        page_bytes = min(max(total_bytes // 24, _SMALLEST_PAGE_BYTES), _LARGEST_PAGE_BYTES)
+        limit = max(2, page_bytes * len(items) // len(body)) if items else FIRST_PAGE
         paging = {"limit": limit, "continue": page.metadata.token}
+        del body, page, items
 
 
 async def current_version(api: Api, selection: Selection) -> int:

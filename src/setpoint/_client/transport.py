@@ -1,6 +1,7 @@
 """The one way out to the network, so that the simulator can stand in for it."""
 
 import asyncio
+import copy
 import ssl
 import time
 import zlib
@@ -13,12 +14,15 @@ from setpoint._client.connection import Connection, Response
 from setpoint._client.credentials import Credentials
 from setpoint._client.dialer import Dialer
 from setpoint._client.errors import ApiError, LineTooLong, Unreachable, error_from
+from setpoint._client.pacing import REST_SECONDS, Pace
 
 MAX_LINE = 16 << 20
 MAX_RETRY_AFTER = 60
 _MAX_REDIRECTS = 10
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 25.0  # below what load balancers allow before they drop a connection unannounced
+_ACCEPT = b"Accept: application/json\r\n"
+_ACCEPT_PARTIAL = b"Accept: application/json;as=%b;g=meta.k8s.io;v=v1,application/json\r\n"
 
 Fence = Callable[[], None]
 """Called at the last moment before a request leaves. It raises to stop it."""
@@ -47,6 +51,9 @@ class Transport(Protocol):
     def channels(self, path: str, fence: Fence | None) -> AbstractAsyncContextManager[Channels]:
         """A GET that is upgraded to a WebSocket. Raises `ApiError` if that is refused."""
 
+    def for_metadata(self) -> "Transport":
+        """The same connections, for lists and watches that want only each object's metadata."""
+
     def drop_idle(self) -> None:
         """Closes the connections that are kept for further requests."""
 
@@ -59,11 +66,17 @@ class HttpTransport:
         self._credentials = Credentials(config)
         self._idle: list[Connection] = []
         self._closed = False
-        self._common = (
-            f" HTTP/1.1\r\nHost: {dialer.authority}\r\nUser-Agent: setpoint\r\nAccept: application/json\r\n"
-        ).encode() + dialer.headers
+        self._common = f" HTTP/1.1\r\nHost: {dialer.authority}\r\nUser-Agent: setpoint\r\n".encode()
+        self._common += dialer.headers
+        self._accept = self._accept_events = _ACCEPT
         self._compress = config.compress
         self.where = dialer.where
+
+    def for_metadata(self) -> "HttpTransport":
+        other = copy.copy(self)
+        other._accept = _ACCEPT_PARTIAL % b"PartialObjectMetadataList"
+        other._accept_events = _ACCEPT_PARTIAL % b"PartialObjectMetadata"
+        return other
 
     async def request(
         self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None
@@ -72,6 +85,7 @@ class HttpTransport:
         target = self._dialer.prefix + path
         # The server sends a plain list in small pieces, which cost both sides more than gzip does.
         gzip = method == "GET" and self._compress
+        accept = self._accept + b"Accept-Encoding: gzip\r\n" if gzip else self._accept
         while True:
             if time.time() >= credentials.good_until:
                 await credentials.refresh()
@@ -81,7 +95,7 @@ class HttpTransport:
             try:
                 if fence is not None:
                     fence()
-                connection.send(self._encode(method, target, body, content_type, gzip))
+                connection.send(self._encode(method, target, body, content_type, accept))
                 await connection.progress()
                 if not connection.complete:
                     self.drop_idle()  # after a load balancer's failover they are all dead, and say nothing
@@ -119,7 +133,7 @@ class HttpTransport:
             edition = self._credentials.edition
             connection.expire_in(timeout, self._give_up)
             try:
-                connection.send(self._encode("GET", target, b"", ""), streaming=True)
+                connection.send(self._encode("GET", target, b"", "", self._accept_events), streaming=True)
                 while connection.status != 200 and not connection.complete:
                     if connection.failure is not None:
                         raise self._unreachable(connection.failure, sent=True)
@@ -144,7 +158,7 @@ class HttpTransport:
         connection = await self._open(path, timeout)
         try:
             yield []
-            unfinished = bytearray()
+            unfinished, pace = bytearray(), Pace()
             while True:
                 if data := connection.take():
                     *lines, rest = data.split(b"\n")
@@ -155,6 +169,8 @@ class HttpTransport:
                         raise LineTooLong(f"a watch event is over the limit of {MAX_LINE >> 20} MiB")
                     if lines:
                         yield lines
+                        if pace.should_rest(time.monotonic(), len(lines), len(data)) and not unfinished:
+                            await connection.rest(REST_SECONDS)
                 elif connection.complete:
                     return
                 elif connection.failure is not None:
@@ -198,10 +214,9 @@ class HttpTransport:
             response.body = b"a redirect to another server is not followed; correct the kubeconfig's server"
         return moved
 
-    def _encode(self, method: str, target: str, body: bytes, content_type: str, gzip: bool = False) -> bytes:
+    def _encode(self, method: str, target: str, body: bytes, content_type: str, accept: bytes) -> bytes:
         start = f"{method} {target}".encode()
         about = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n" if body else "\r\n"
-        accept = b"Accept-Encoding: gzip\r\n" if gzip else b""
         return b"".join((start, self._common, self._credentials.headers, accept, about.encode(), body))
 
     def _inflate(self, body: bytes) -> bytes:

@@ -13,7 +13,7 @@ import msgspec
 from setpoint._client.api import Api
 from setpoint._client.entry import Entry, entry_from
 from setpoint._client.errors import ApiError, LineTooLong, NoSuchKind, Unreachable, error_from
-from setpoint._client.listing import Selection, Snapshot, current_version, take_snapshot
+from setpoint._client.listing import Prepare, Selection, Snapshot, current_version, take_snapshot
 from setpoint._model.printable import logger_named
 from setpoint._model.rough_json import Unmasker
 
@@ -90,7 +90,9 @@ def _would_refuse_a_list(error: Exception) -> bool:
     return isinstance(error, Unreachable) and not error.sent
 
 
-async def list_and_watch(api: Api, selection: Selection) -> AsyncGenerator[Step, None]:
+async def list_and_watch(
+    api: Api, selection: Selection, prepare: Prepare | None = None
+) -> AsyncGenerator[Step, None]:
     """Yields what happens, failures included. After a failure it waits and carries on.
 
     A server restored from a backup is behind us, yet accepts a watch from our version, and says nothing. So
@@ -108,7 +110,7 @@ async def list_and_watch(api: Api, selection: Selection) -> AsyncGenerator[Step,
                 log.warning("the API server has gone back in time; listing %s again", selection.kind.kind)
                 version = None
             if version is None:
-                snapshot = await take_snapshot(api, selection)
+                snapshot = await take_snapshot(api, selection, prepare)
                 version, failures, was_broken = snapshot.version, 0, False
                 yield Listed(snapshot)
                 del snapshot  # or every first version would stay in memory

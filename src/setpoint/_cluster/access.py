@@ -8,7 +8,7 @@ from setpoint._cache.store import Store
 from setpoint._client.entry import Key
 from setpoint._cluster.cluster import Cluster
 from setpoint._model.errors import UsageError
-from setpoint._model.resource import AnyKind, Resource, path_of, require_kind
+from setpoint._model.resource import AnyKind, Resource, is_metadata_only, path_of, require_kind
 from setpoint._spec.scope import READ_VERBS, VERBS, Scope
 
 _ANY = ("", "")
@@ -42,6 +42,14 @@ class Grant:
                 allowed = frozenset(VERBS) if scope._verbs is None else scope._verbs
                 self.verbs[informer.store] = allowed | self.verbs.get(informer.store, frozenset())
         self.stores = list(self.verbs)
+        writes_by_put = any("update" in verbs and "patch" not in verbs for verbs in self.verbs.values())
+        if writes_by_put or not is_metadata_only(kind):
+            self.need_whole_objects()
+
+    def need_whole_objects(self) -> None:
+        for informer in self.informers:
+            informer.need_whole_objects()
+            self.is_certain &= not informer.is_completing
 
     def stores_with(self, key: Key) -> list[Store]:
         """The stores that may hold the object. There are several only if their selectors differ."""

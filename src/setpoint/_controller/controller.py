@@ -34,7 +34,7 @@ from setpoint._spec.outcomes import Pending
 RETRIES_A_SECOND, RETRY_BURST = 10, 100  # of all of a controller's failing keys together, as in client-go
 
 _TAKEN_OVER = Signal(Reason.TAKEN_OVER)
-_DONE = Ending("done")
+_DONE, _SHARD_LOST = Ending("done"), Ending("conflict", "this replica no longer serves its shard")
 _STARTED, _CREATED, _LEFT_SCOPE = map(Signal, (Reason.STARTED, Reason.CREATED, Reason.LEFT_SCOPE))
 
 
@@ -295,7 +295,8 @@ class Controller:
             if self._cancelled or isinstance(error, (KeyboardInterrupt, GeneratorExit)):
                 pass_.ended = True
                 raise
-            ending = classify(pass_, error)
+            is_retired = self._shards and pass_.task is None and isinstance(error, asyncio.CancelledError)
+            ending = _SHARD_LOST if is_retired else classify(pass_, error)
         pass_.task = None
         if self.spec.condition is not None:
             ending = await with_condition_reported(pass_, ending)

@@ -85,7 +85,7 @@ class Journal:
                     if before + step:
                         self._references[entry] = before + step
                     if not before or not before + step:
-                        weight += len(entry.raw) + 400
+                        weight += entry.size + 400
         self.weight += step * weight
 
 
@@ -101,7 +101,7 @@ def _within(room: int, causes: tuple[Cause, ...]) -> Iterator[Cause]:
     for cause in causes:
         if isinstance(cause, Changed):
             change = cause.change
-            room -= sum(len(entry.raw) for entry in (change.old, change.new) if entry)
+            room -= sum(entry.size for entry in (change.old, change.new) if entry)
             if room < 0:
                 cause = Signal(Reason.TOO_LARGE, f"{address_text(change.address)} {change_verb(change)}")
         yield cause

@@ -88,17 +88,20 @@ def freezer_for(shape: Shape) -> Freezer | None:
     return lambda value: None if value is None else inner(value)
 
 
+def settled_type(freezer: Freezer) -> type | None:
+    """The type whose values it returns as they are, so that they need no call."""
+    return tuple if freezer is _as_tuple else Quantity if freezer is _quantity else None
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    if type(value) is not tuple and isinstance(value, (str, bytes, abc.Mapping)):
+        raise TypeError(f"expected a tuple or list, got {type(value).__name__}")
+    return () if value is None else tuple(value)
+
+
 def _tuple_freezer(shape: Shape) -> Freezer:
     item = freezer_for(shape.parts[0]) if len(shape.parts) == 1 else _freeze_collection
-
-    def freeze_tuple(value: Any) -> tuple[Any, ...]:
-        if type(value) is not tuple:
-            if isinstance(value, (str, bytes, abc.Mapping)):
-                raise TypeError(f"expected a tuple or list, got {type(value).__name__}")
-            value = () if value is None else tuple(value)
-        return value if item is None else tuple([item(each) for each in value])
-
-    return freeze_tuple
+    return _as_tuple if item is None else lambda value: tuple([item(each) for each in _as_tuple(value)])
 
 
 def _map_freezer(shape: Shape) -> Freezer:
@@ -134,6 +137,8 @@ def _utc(value: datetime) -> datetime:
 
 
 def _whole_seconds(value: datetime) -> datetime:
+    if type(value) is datetime and value.tzinfo is UTC and not value.microsecond:
+        return value
     # The server drops the fraction; keeping it would make every comparison with the stored time fail.
     value = _utc(value)
     return value.replace(microsecond=0) if value.microsecond else value

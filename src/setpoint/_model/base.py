@@ -4,19 +4,21 @@ import builtins
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
+from types import UnionType
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transform, get_origin
 
 import msgspec
 from msgspec import NODEFAULT, field
 from msgspec.structs import force_setattr
 
-from setpoint._model.annotations import Freezer, Shape, freezer_for, shape_of
+from setpoint._model.annotations import Freezer, Shape, freezer_for, settled_type, shape_of
 from setpoint._model.frozen import EMPTY
 
 Json: TypeAlias = Any
 """Free-form JSON. Its objects are read-only dicts and its arrays are tuples."""
 
 _FieldSpecifier = type(field())
+_COMMON = {each: shape_of(each) for kind in (str, int, bool) for each in (kind, kind | None)}
 _EMPTIES: dict[str, object] = {"tuple": (), "map": EMPTY}
 
 
@@ -59,17 +61,25 @@ def _resolve(text: str, class_name: str) -> tuple[Any, bool]:
     return eval(text, {}, names), names.complete
 
 
+def _analysed(annotation: Any, where: str) -> tuple[Shape, Freezer | None]:
+    shape = _COMMON.get(annotation) if type(annotation) in (type, UnionType) else None
+    if shape is not None:
+        return shape, None
+    shape = shape_of(annotation, where)
+    return shape, freezer_for(shape._replace(optional=False) if shape.optional else shape)
+
+
 def _constant(value: object) -> Callable[[], object]:
     return lambda: value
 
 
 def _post_init(freezers: Mapping[str, tuple[object, Freezer]], own: Callable[[Any], None] | None) -> Any:
-    plan = tuple((name, usual, freezer) for name, (usual, freezer) in freezers.items())
+    plan = tuple((name, usual, settled_type(freezer), freezer) for name, (usual, freezer) in freezers.items())
 
     def __post_init__(self: Any) -> None:
-        for name, usual, freezer in plan:
+        for name, usual, settled, freezer in plan:
             value = getattr(self, name)
-            if value is not usual:
+            if value is not usual and type(value) is not settled:
                 try:
                     frozen = freezer(value)
                 except (TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -100,8 +110,7 @@ class ModelMeta(msgspec.StructMeta):
                     annotations[attribute] = annotation
             if annotation is ClassVar or get_origin(annotation) is ClassVar:
                 continue
-            shape = shape_of(annotation, f"{name}.{attribute}")
-            freezer = freezer_for(shape)
+            shape, freezer = _analysed(annotation, f"{name}.{attribute}")
             usual = None if shape.optional else _EMPTIES.get(shape.form, NODEFAULT)
             required.discard(attribute)
             if _is_required(namespace.get(attribute, NODEFAULT)):
@@ -143,7 +152,7 @@ def _specifier(given: Any, usual: object, freezer: Freezer | None) -> Any:
         if given.default_factory not in (dict, list, tuple):
             return given
         default = given.default_factory()
-    if default is not NODEFAULT and freezer is not None:
+    if default is not NODEFAULT and default is not usual and freezer is not None:
         default = freezer(default)
     if default is NODEFAULT or default is usual:
         return field(default=usual, name=given.name)

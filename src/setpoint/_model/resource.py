@@ -30,6 +30,10 @@ def is_secret(kind: type) -> bool:
     return getattr(kind, "kind", None) == "Secret" and getattr(kind, "api_version", None) == "v1"
 
 
+def is_metadata_only(kind: type["Resource"]) -> bool:
+    return kind.__struct_fields__ == ("metadata",)
+
+
 def _secret_repr(self: "Resource") -> str:
     # Annotations go too: kubectl copies the data into one.
     return f"{type(self).__name__}({path_of(self.metadata.namespace, self.metadata.name)}, data=<hidden>)"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -36,10 +36,11 @@ def _encode_other(value: object) -> object:
 
 def _decode_other(kind: type, value: Any) -> Any:
     if kind is Quantity:
-        return Quantity(value)
+        return _quantity(value) if type(value) is str else Quantity(value)
     raise TypeError(f"a model cannot hold a {kind.__name__}")
 
 
+_quantity = lru_cache(maxsize=1024)(Quantity)  # a cluster has few different ones
 _encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
 _parse = msgspec.json.Decoder().decode
 

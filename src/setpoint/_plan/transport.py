@@ -73,6 +73,9 @@ class DryRunTransport:
     def channels(self, path: str, fence: Fence | None) -> NoReturn:
         raise UsageError("a command in a container has no dry run; check ctx.dry_run before exec")
 
+    def for_metadata(self) -> Transport:
+        return self._inner.for_metadata()  # only informers use it
+
     def drop_idle(self) -> None:
         self._inner.drop_idle()
 

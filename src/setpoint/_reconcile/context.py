@@ -13,7 +13,7 @@ from setpoint._reconcile.read_context import ReadContext
 from setpoint._reconcile.writes import apply, prune, verbs
 from setpoint._reconcile.writes.finalizers import set_finalizers
 from setpoint._reconcile.writes.owners import PASS_OBJECT
-from setpoint._reconcile.writes.results import may_use_status, watch_status
+from setpoint._reconcile.writes.results import DROPPED, may_use_status, use_of_result, watch_status
 
 R = TypeVar("R", bound=Resource)
 
@@ -48,9 +48,9 @@ class Context(ReadContext):
         The fields in `release` count only at creation, and are then left to others. With `recreate`, a change
         of an immutable field deletes the object and makes it anew. Ceasing to apply deletes only by `prune`.
         """
-        return await self._watched(
-            apply.apply(self._pass, self._access, obj, owner, adopt, release, recreate), obj
-        )
+        use = use_of_result(sys._getframe().f_back)
+        write = apply.apply(self._pass, self._access, obj, owner, adopt, release, recreate, use is DROPPED)
+        return await (self._with_status(write) if may_use_status(obj, use) else write)
 
     async def prune(self, *kinds: type[Resource]) -> None:
         """Deletes each child that this key applied earlier, and has not tried to apply in this pass.
@@ -61,7 +61,9 @@ class Context(ReadContext):
 
     async def create(self, obj: R, *, owner: Resource | None = PASS_OBJECT) -> R:
         """Raises `AlreadyExists` if the name is taken."""
-        return await self._watched(verbs.create(self._pass, self._access, obj, owner), obj)
+        use = use_of_result(sys._getframe().f_back)
+        write = verbs.create(self._pass, self._access, obj, owner, use is DROPPED)
+        return await (self._with_status(write) if may_use_status(obj, use) else write)
 
     async def delete(self, obj: Resource, *, propagation: Propagation = "Background") -> None:
         """Deletes this very object, never a successor of the same name. One that is gone is no error."""
@@ -77,7 +79,8 @@ class Context(ReadContext):
 
     async def set_status(self, obj: R, status: object) -> R:
         """`update`, for the status, starting from this pass's latest write of `obj`."""
-        return await verbs.set_status(self._pass, self._access, obj, status)
+        is_dropped = use_of_result(sys._getframe().f_back) is DROPPED
+        return await verbs.set_status(self._pass, self._access, obj, status, is_dropped)
 
     async def add_finalizer(self, obj: R, name: str) -> R:
         """Adds it if it is missing, and keeps the others."""
@@ -103,7 +106,9 @@ class Context(ReadContext):
 
     def _watched(self, write: Awaitable[R], obj: R) -> Awaitable[R]:
         """Call it straight from the method that the author awaits: it looks two frames up."""
-        return self._with_status(write) if may_use_status(obj, sys._getframe(1).f_back) else write
+        return (
+            self._with_status(write) if may_use_status(obj, use_of_result(sys._getframe(1).f_back)) else write
+        )
 
     async def _with_status(self, write: Awaitable[R]) -> R:
         result = await write

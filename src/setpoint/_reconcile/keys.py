@@ -117,7 +117,7 @@ class KeyState:
 
     def add_cause(self, causes: list[Cause], cause: Cause) -> None:
         """Adds to the causes of a coming pass. Those past the limit are not kept, so they are logged now."""
-        if isinstance(cause, Changed) and len(cause.change.entry.raw) > _LARGE_BYTES and _fold(causes, cause):
+        if isinstance(cause, Changed) and cause.change.entry.size > _LARGE_BYTES and _fold(causes, cause):
             return
         if len(causes) <= MAX_CAUSES:
             causes.append(cause if len(causes) < MAX_CAUSES else _TOO_MANY)

@@ -20,6 +20,7 @@ class _Noting:
         self.created: dict[str, None] = {}
         self.where, self.stream, self.close = inner.where, inner.stream, inner.close
         self.drop_idle, self.channels, self._inner = inner.drop_idle, inner.channels, inner
+        self.for_metadata = inner.for_metadata
 
     async def request(
         self, method: str, path: str, body: bytes, content_type: str, timeout: float, fence: Fence | None

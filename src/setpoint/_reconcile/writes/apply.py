@@ -45,7 +45,9 @@ async def apply(
     adopt: bool | None,
     release: Iterable[str],
     recreate: bool,
+    is_dropped: bool,
 ) -> R:
+    """A result that `is_dropped` by the caller is not decoded."""
     target = Target.of(pass_, access, "apply", obj)
     pass_.applied.add(target.address)
     async with target:
@@ -54,7 +56,8 @@ async def apply(
         one = _Apply(target, obj, owner, adopt, release, recreate)
         if target.is_unlisted:
             await note_kind(pass_, target.kind)
-        return target.model(await one.run())
+        entry = await one.run()
+        return obj if is_dropped else target.model(entry)
 
 
 class _Apply(Generic[R]):

@@ -128,8 +128,19 @@ def _is_reordered(node: Tree, old: Any, new: Any) -> bool:
 
 def covers(manager: str, wanted: Tree, stored: Tree) -> bool:
     """Whether every leaf of `wanted` is still on the manager's record, and its lists are in their order."""
-    others = [each.get("fieldsV1") or {} for each in records_of(stored) if each.get("manager") != manager]
-    return _covers(applied_by(manager, stored), wanted, stored, others, True)
+    records, ours = records_of(stored), applied_by(manager, stored)
+    if ours and len(records) == 1 and _is_part_of(wanted, stored):
+        return True  # nobody else has a field, so what is there is on our record
+    others = [each.get("fieldsV1") or {} for each in records if each.get("manager") != manager]
+    return _covers(ours, wanted, stored, others, True)
+
+
+def _is_part_of(wanted: Tree, stored: Tree) -> bool:
+    for key, value in wanted.items():
+        held = stored.get(key)
+        if held != value and not (type(value) is type(held) is dict and value and _is_part_of(value, held)):
+            return False
+    return True
 
 
 def _covers(fields: Tree, wanted: Tree, stored: Any, others: list[Tree], ordered: bool) -> bool:

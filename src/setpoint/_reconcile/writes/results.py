@@ -8,11 +8,11 @@ other use the key is subscribed, which at worst costs a pass that writes nothing
 import dis
 from contextlib import suppress
 from functools import lru_cache
-from itertools import pairwise
 from types import CodeType, FrameType
 
 from setpoint._cache.causes import Change, Changed
 from setpoint._cache.lenses import STATUS
+from setpoint._cache.projections import fields_read
 from setpoint._client.bodies import status_of
 from setpoint._client.entry import key_of
 from setpoint._cluster.access import Access
@@ -20,21 +20,24 @@ from setpoint._model.errors import DecodeError
 from setpoint._model.resource import Resource, Untyped
 from setpoint._reconcile.passes import Pass
 
+DROPPED: frozenset[str] = frozenset({"<dropped>"})  # so it need not even be decoded
 _RETURNED = frozenset({"<returned>"})  # the next frame decides
-_FRAME_READERS = {"locals", "vars", "eval", "exec", "f_locals"}
 
 
-def may_use_status(obj: object, caller: FrameType | None) -> bool:
-    """`caller` is the frame that awaits the write."""
-    fields = getattr(obj, "__struct_fields__", ())
-    if "status" not in fields and not isinstance(obj, Untyped):
-        return False
+def use_of_result(caller: FrameType | None) -> frozenset[str] | None:
+    """The attributes that are read of it; None if that is not certain. `caller` awaits the write."""
     while caller is not None:
-        read = _attributes_read(caller.f_code, caller.f_lasti)
-        if read is not _RETURNED:
-            return read is None or any(name not in fields or name in ("status", "body") for name in read)
+        if (read := _attributes_read(caller.f_code, caller.f_lasti)) is not _RETURNED:
+            return read
         caller = caller.f_back
-    return True
+    return None
+
+
+def may_use_status(obj: object, read: frozenset[str] | None) -> bool:
+    fields = getattr(obj, "__struct_fields__", ())
+    if read is DROPPED or ("status" not in fields and not isinstance(obj, Untyped)):
+        return False
+    return read is None or any(name not in fields or name in ("status", "body") for name in read)
 
 
 def watch_status(pass_: Pass, access: Access, result: Resource) -> None:
@@ -60,18 +63,9 @@ def _attributes_read(code: CodeType, offset: int) -> frozenset[str] | None:
         return None
     use = next(each for each in steps if each.offset >= current.argval and each.opname != "END_SEND")
     if use.opname == "POP_TOP":
-        return frozenset()
+        return DROPPED
     if use.opname == "RETURN_VALUE":
         return _RETURNED
     if use.opname == "LOAD_ATTR":
         return frozenset({use.argval})
-    if use.opname != "STORE_FAST" or not _FRAME_READERS.isdisjoint(code.co_names):
-        return None
-    read = set()
-    for step, following in pairwise(steps):
-        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        if "LOAD_FAST" in step.opname and use.argval in names:
-            if use.argval in names[:-1] or following.opname != "LOAD_ATTR":
-                return None
-            read.add(following.argval)
-    return frozenset(read)
+    return fields_read(code, use.argval) if use.opname == "STORE_FAST" else None

@@ -18,7 +18,7 @@ from setpoint._model.frozen import EMPTY
 from setpoint._model.resource import Resource
 from setpoint._model.rough_json import decode_around
 from setpoint._model.selectors import satisfies
-from setpoint._model.wire import decoder_for, parse
+from setpoint._model.wire import parse
 from setpoint._reconcile.fights import note_write
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.uncertain import wait_until_writable
@@ -68,6 +68,10 @@ class Target(Generic[R]):
         self.owner = self.pass_object = None if self.cluster.cache.is_remote else pass_.obj
         self._lens: Lens = EXISTENCE
         self._result = "skipped"
+
+    def need_whole_objects(self) -> None:
+        """For a write that goes beyond its model. Call it before the block."""
+        self._grant.need_whole_objects()
 
     @classmethod
     def of(cls, pass_: Pass, access: Access, verb: str, obj: R, name: str | None = None) -> "Target[R]":
@@ -134,7 +138,7 @@ class Target(Generic[R]):
             )
 
     def model(self, entry: Entry) -> R:
-        return entry.model(self.kind) if self.store.is_read else decoder_for(self.kind)(entry.raw)
+        return entry.model(self.kind) if self.store.is_read else entry.decode(self.kind)
 
     def after_own_writes(self, version: str) -> Entry | None:
         """What this pass's writes, and they alone, have made of that version."""

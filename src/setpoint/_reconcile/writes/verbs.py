@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from setpoint._cache.lenses import EXISTENCE, STATUS, Fields, Path, leaves
+from setpoint._cache.lenses import EXISTENCE, STATUS, Path, fields_lens, leaves
 from setpoint._client import bodies
 from setpoint._client.api import JSON, MERGE
 from setpoint._client.bodies import Patch
@@ -24,7 +24,8 @@ R = TypeVar("R", bound=Resource)
 _NAMING = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
 
 
-async def create(pass_: Pass, access: Access, obj: R, owner: Any) -> R:
+async def create(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bool) -> R:
+    """A result that `is_dropped` by the caller is not decoded."""
     bodies.require_object(obj, "create")
     data, meta = bodies.new_object(obj), obj.metadata
     if meta.generate_name and not meta.name:
@@ -38,9 +39,10 @@ async def create(pass_: Pass, access: Access, obj: R, owner: Any) -> R:
         target.set_owner(data, owner)
         if target.endpoint.has_status:
             data.pop("status", None)
-        target.watch(Fields(tuple(path for path in leaves(data) if path not in _NAMING)))
+        target.watch(fields_lens(tuple(path for path in leaves(data) if path not in _NAMING)))
         path = f"{target.endpoint.collection(target.key[0])}?fieldManager={pass_.spec.manager}"
-        return target.model(await target.write("POST", path, Patch(encode(data), JSON)))
+        entry = await target.write("POST", path, Patch(encode(data), JSON))
+        return obj if is_dropped else target.model(entry)
 
 
 async def delete(pass_: Pass, access: Access, obj: Resource, propagation: str) -> None:
@@ -73,7 +75,7 @@ async def delete(pass_: Pass, access: Access, obj: Resource, propagation: str) -
 async def update(pass_: Pass, access: Access, old: R, new: R) -> R:
     bodies.check_update(old, new)
     async with Target.of(pass_, access, "update", old) as target:
-        lens = Fields(tuple(_touched(old, new)))
+        lens = fields_lens(tuple(_touched(old, new)))
         target.watch(lens)
         base = await _at_least(target, old)
         if str(base.version) != old.metadata.resource_version:
@@ -85,7 +87,7 @@ async def update(pass_: Pass, access: Access, old: R, new: R) -> R:
         return target.model(await target.patch(patch)) if patch else old
 
 
-async def set_status(pass_: Pass, access: Access, obj: R, status: object) -> R:
+async def set_status(pass_: Pass, access: Access, obj: R, status: object, is_dropped: bool) -> R:
     async with Target.of(pass_, access, "set_status", obj) as target:
         bodies.check_was_read(obj, "set_status")
         wanted = bodies.checked_status(obj, status)
@@ -104,7 +106,8 @@ async def set_status(pass_: Pass, access: Access, obj: R, status: object) -> R:
         if patch is None:
             return obj
         write = partial(target.patch, patch)
-        return target.model(await target.cluster.api.write_status(target.kind, base.version, write))
+        entry = await target.cluster.api.write_status(target.kind, base.version, write)
+        return obj if is_dropped else target.model(entry)
 
 
 async def patch(
@@ -112,7 +115,10 @@ async def patch(
 ) -> R:
     body = bodies.patch_changes(obj, changes)
     suffix = "" if subresource is None else bodies.check_subresource(subresource)
-    async with Target.of(pass_, access, "patch", obj) as target:
+    target = Target.of(pass_, access, "patch", obj)
+    if suffix or body.keys() - {"metadata"}:
+        target.need_whole_objects()
+    async with target:
         if "status" in body and target.endpoint.has_status and not suffix:
             raise UsageError(f"the server would ignore a patch of the status of {target}; use set_status")
         stored_form = _replicas_in(target.kind, body) if subresource == "scale" else body
@@ -129,7 +135,7 @@ async def _patch_loop(
         for path in leaves({"spec": None} if stored_form is None else stored_form)
         if path != ("metadata",)
     ]
-    target.watch(Fields(tuple(named)))
+    target.watch(fields_lens(tuple(named)))
     tries_left = GUARDED_TRIES
     while True:
         base = await _at_least(target, obj)

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, aclosing
 from contextvars import ContextVar
 from functools import partial
+from typing import Self
 
 from setpoint._client.connection import Response
 from setpoint._client.errors import Unreachable, error_from
@@ -38,6 +39,10 @@ class _Link:
     def channels(self, path: str, fence: Fence | None) -> AbstractAsyncContextManager[Channels]:
         self._network.abort(error := Unsupported("commands that run in a Pod"))
         raise error
+
+    def for_metadata(self) -> Self:
+        """It sends whole objects all the same, as an aggregated server may."""
+        return self
 
     def drop_idle(self) -> None:
         """There are no connections."""
