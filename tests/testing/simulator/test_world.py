@@ -175,7 +175,7 @@ ITEM = "/api/v1/namespaces/apps/configmaps/a"
         ("PUT", ITEM.removesuffix("/a"), {}, JSON),
         ("PATCH", ITEM, {}, "application/strategic-merge-patch+json"),
         ("PATCH", ITEM, [{"op": "test", "path": "/data", "value": 1}], JSON_PATCH),
-        ("PATCH", f"{ITEM}?dryRun=All", {}, APPLY),
+        ("PATCH", f"{ITEM}?fieldValidation=Strict", {}, APPLY),
         ("DELETE", ITEM, {"propagationPolicy": "Foreground"}, JSON),
         ("DELETE", "/api/v1/namespaces/apps/configmaps", {}, JSON),
         ("GET", f"{ITEM}/scale", {}, JSON),
