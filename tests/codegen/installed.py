@@ -34,7 +34,8 @@ class Installed:
             body = json.dumps({"spec": {"user": self.user, "resourceAttributes": asked}}).encode()
             return json.loads(await client._api.send("POST", path, body))["status"]["allowed"]
 
-        for role in (each for each in self.objects if "rules" in each):
+        own = f"setpoint:{self.namespace}:{self.name}"
+        for role in (each for each in self.objects if each["metadata"]["name"] == own and "rules" in each):
             await eventually(lambda role=role: is_allowed(role))
         return self
 

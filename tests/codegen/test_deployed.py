@@ -21,7 +21,6 @@ from setpoint._yaml.writing import to_yaml
 from setpoint.kinds.coordination_v1 import Lease
 from setpoint.kinds.core_v1 import ConfigMap, Event, Namespace, Pod, Secret
 from setpoint.operators.ingress.api import IngressController
-from setpoint.operators.kata.api import KataConfig
 from setpoint.operators.ocm.api import ManagedClusterAddOn
 from setpoint.testing import LocalCluster, eventually, install_crds
 from tests.codegen.checks import ROOT
@@ -32,7 +31,6 @@ STORIES = {
     "scheduler": ["scheduler"],
     "addon-manager": ["addon_manager"],
     "helloworld-addon": ["helloworld_addon"],
-    "kata": ["kata"],
     "ingress": ["ingress", "--image=example.test/router:1"],
 }
 
@@ -50,7 +48,7 @@ def cluster():
 async def install_owners(cluster):
     """The plugin learns of kinds on first use, and then only every 30 seconds."""
     async with cluster.client() as client:
-        await install_crds(client, Page, Chore, KataConfig, IngressController, *ocm_hub.KINDS)
+        await install_crds(client, Page, Chore, IngressController, *ocm_hub.KINDS)
 
 
 @pytest.fixture
@@ -66,7 +64,8 @@ def install(cluster, client, capsys, monkeypatch):
 
 def test_no_operator_is_left_out():
     examples = {f"examples/{file.name}" for file in (ROOT / "examples").glob("*.py")}
-    assert {*STORIES, "examples/secret_copier.py"} == {*BUNDLED, *examples}
+    elsewhere = "kata"  # tests/operators/kata/test_installed.py
+    assert {*STORIES, "examples/secret_copier.py", elsewhere} == {*BUNDLED, *examples}
 
 
 @pytest.mark.parametrize("target", STORIES)

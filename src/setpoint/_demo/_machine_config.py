@@ -91,8 +91,8 @@ def stand_in(*, reboot_seconds: float) -> Operator:
     return operator
 
 
-def _rendered(pool: str, extensions: Iterable[str]) -> str:
-    return "-".join(["rendered", pool, *extensions])
+def _rendered(pool: str, parts: Iterable[str]) -> str:
+    return "-".join(["rendered", pool, *parts])
 
 
 def _pool_of(node: Node, pools: Iterable[Pool]) -> str | None:
@@ -106,9 +106,11 @@ async def _render(ctx: Context, pool: Pool) -> str:
     selector = pool.spec.machine_config_selector
     parts = ctx.list(MachineConfig, labels=selector) if selector else ()
     extensions = tuple(sorted({each for part in parts if part.spec for each in part.spec.extensions}))
-    name = _rendered(pool.metadata.name, extensions)
+    files = [part.metadata.name for part in parts if not (part.spec and part.spec.extensions)]
+    image = next((part.spec.os_image_url for part in parts if part.spec and part.spec.os_image_url), None)
+    name = _rendered(pool.metadata.name, [*extensions, *files])
     if ctx.get(MachineConfig, name) is None:
-        spec = MachineConfigSpec(extensions=extensions)
+        spec = MachineConfigSpec(extensions=extensions, os_image_url=image)
         await ctx.create(MachineConfig(metadata=ObjectMeta(name=name), spec=spec))
     return name
 

@@ -27,7 +27,7 @@ def cluster(*nodes, updating=(), without=(), **changes):
     usual = {
         "converged": False,
         "selector": LabelSelector(),
-        "has_extension_config": True,
+        "has_install_config": True,
         "has_runtime_class": True,
     }
     return Cluster(pools=pools, nodes=nodes, **usual | changes)

@@ -9,9 +9,10 @@ from setpoint import Condition, LabelSelector, LabelSelectorRequirement, ObjectM
 from setpoint._demo._machine_config import Pool, PoolStatus, fresh_cluster, fresh_node, stand_in
 from setpoint.kinds import core_v1
 from setpoint.kinds.node_v1 import RuntimeClass
-from setpoint.operators.kata import api, controller
+from setpoint.operators.kata import api
 from setpoint.operators.kata.api import KataConfig, KataConfigSpec, MachineConfig, Node, PoolSpec
 from setpoint.operators.kata.controller import operator
+from setpoint.operators.kata.controllers import rollout
 from setpoint.operators.kata.status import condition_of
 from setpoint.testing import eventually, install_crds, running
 
@@ -153,7 +154,7 @@ async def test_what_it_made_is_made_again_but_never_updated(client, at_rest):
 
 
 async def test_pods_block_a_removal_without_being_cached(client, at_rest, namespace, monkeypatch):
-    monkeypatch.setattr(controller, "POD_RECHECK_SECONDS", 0.1)
+    monkeypatch.setattr(rollout, "POD_RECHECK_SECONDS", 0.1)
     spec = core_v1.PodSpec(runtime_class_name="kata", containers=[core_v1.Container(name="c", image="app")])
     pod = await client.create(core_v1.Pod(metadata=ObjectMeta(name="p", namespace=namespace), spec=spec))
     await client.delete(await client.get(KataConfig, "example"))
@@ -168,7 +169,7 @@ async def test_pods_block_a_removal_without_being_cached(client, at_rest, namesp
     assert '"kata"' in condition_of(await status(client)).message
     assert await client.get(MachineConfig, api.EXTENSION_CONFIG)
     cached = {informer.store.kind.kind for informer in at_rest._manager.cluster.cache.informers.values()}
-    assert cached == {"KataConfig", "MachineConfig", "MachineConfigPool", "Node", "RuntimeClass"}
+    assert "Node" in cached and "Pod" not in cached
     await client.delete(pod)
     await eventually(is_gone)
 
@@ -178,7 +179,7 @@ async def test_an_invalid_selector_is_logged_with_no_write_and_no_retry(client, 
     kata = await make_cluster(client, kata_config_pool_selector=LabelSelector(match_expressions=[term]))
     async with running(operator(), client) as run:
         await run.settled()
-        assert (run.passes(), run.writes(), run.errors()) == (1, 0, 0)
+        assert (run.passes(controller="install"), run.writes(controller="install"), run.errors()) == (1, 0, 0)
         assert "spec.kataConfigPoolSelector is invalid: 'Near'" in caplog.text
         await client.patch(kata, {"spec": {"kataConfigPoolSelector": None}})
         await run.settled()

@@ -4,9 +4,17 @@ import random
 import pytest
 
 from setpoint import LabelSelector, replace, to_dict
-from setpoint.operators.kata import api, plan
-from setpoint.operators.kata.plan import Create, Delete, Finalizer, Label, Save
-from setpoint.operators.kata.status import IDLE, INSTALLING, UNINSTALLING, UPDATING, blocked, condition_of
+from setpoint.operators.kata import api, objects, plan
+from setpoint.operators.kata.plan import Create, Delete, Label, Save
+from setpoint.operators.kata.status import (
+    CREATING,
+    IDLE,
+    INSTALLING,
+    UNINSTALLING,
+    UPDATING,
+    blocked,
+    condition_of,
+)
 from setpoint.operators.kata.views import PoolView
 from tests.operators.kata.builders import (
     EARLIER,
@@ -22,15 +30,21 @@ from tests.operators.kata.builders import (
 
 FAILED = replace(INSTALLING, reason="Failed")
 INSTALLED = node("a", WORKER | KATA, config="with-kata")
-FRESH = {"has_extension_config": False, "has_runtime_class": False}
+FRESH = {"has_install_config": False, "has_runtime_class": False}
+
+
+END = "the finalizer goes"
 
 
 def install(kata, cluster):
-    return plan.install(kata, cluster, "sandbox", NOW)
+    config = objects.extension_config(app="example", role=cluster.role, extension="sandbox")
+    writes, outcome = plan.install(kata, cluster, None if cluster.has_install_config else config, NOW)
+    return [*writes, Save(outcome.saved(NOW))] if outcome else writes
 
 
 def uninstall(kata, cluster):
-    return plan.uninstall(kata, cluster, NOW)
+    writes, outcome = plan.uninstall(kata, cluster, NOW)
+    return [*writes, Save(outcome.saved(NOW)), END] if outcome else writes
 
 
 def saved(writes):
@@ -51,7 +65,6 @@ def labels(writes):
 
 def test_a_first_installation_makes_config_pool_and_labels_and_then_waits():
     writes = install(kata_config(), cluster(node("a"), node("m", MASTER), without=["kata-oc"], **FRESH))
-    assert writes[0] == Finalizer(True)
     assert progress(writes) == ("Installing", True)
     assert saved(writes).kata_nodes is None
     assert labels(writes) == {"a": True}
@@ -123,17 +136,13 @@ def test_labels_changed_during_an_update_are_in_the_same_status():
 
 
 def test_remaking_the_config_of_a_finished_installation_keeps_the_time():
-    writes = install(kata_config(IDLE), cluster(INSTALLED, has_extension_config=False))
+    writes = install(kata_config(IDLE), cluster(INSTALLED, has_install_config=False))
     assert list(made(writes)) == ["MachineConfig"]
     assert {condition_of(w.status).last_transition_time for w in writes if isinstance(w, Save)} == {EARLIER}
 
 
-def test_no_finalizer_is_added_during_a_deletion():
-    assert Finalizer(True) not in install(kata_config(INSTALLING, deleting=True), cluster())
-
-
 @pytest.mark.parametrize(
-    "condition", [None, INSTALLING, UPDATING, UNINSTALLING, FAILED, IDLE, blocked("kata")]
+    "condition", [None, INSTALLING, UPDATING, UNINSTALLING, FAILED, IDLE, CREATING, blocked("kata")]
 )
 def test_a_deletion_waits_only_for_installing_and_updating(condition):
     assert plan.should_uninstall(kata_config(condition, deleting=True)) == (
@@ -147,6 +156,9 @@ def test_any_eligible_node_will_do():
     assert plan.lacks_eligible_node(kata, cluster(node("a", {api.ELIGIBILITY_LABEL: "false"})))
     assert not plan.lacks_eligible_node(kata, cluster(node("m", {api.ELIGIBILITY_LABEL: "true"})))
     assert not plan.lacks_eligible_node(kata_config(), cluster())
+    assert not plan.lacks_eligible_node(
+        kata_config(check_node_eligibility=True, enable_peer_pods=True), cluster()
+    )
 
 
 def test_an_uninstall_unlabels_every_matching_node_and_waits():
@@ -155,7 +167,7 @@ def test_an_uninstall_unlabels_every_matching_node_and_waits():
     writes = uninstall(kata_config(IDLE), cluster(*nodes, selector=LabelSelector(match_labels=chosen)))
     assert (labels(writes), progress(writes)) == ({"a": False, "m": False}, ("Uninstalling", True))
     assert list(made(writes, Delete)) == ["MachineConfig"]
-    assert Finalizer(False) not in writes
+    assert END not in writes
 
 
 @pytest.mark.parametrize(
@@ -168,17 +180,15 @@ def test_an_uninstall_unlabels_every_matching_node_and_waits():
     ],
 )
 def test_an_uninstall_follows_the_worker_pool(waiting, updating, still_waiting, ends):
-    state = cluster(node("a"), updating=updating, has_extension_config=False)
+    state = cluster(node("a"), updating=updating, has_install_config=False)
     writes = uninstall(kata_config(UNINSTALLING, waiting=waiting), state)
     assert progress(writes) == ("Uninstalling", still_waiting)
-    assert (writes[-1] == Finalizer(False)) == ("MachineConfigPool" in made(writes, Delete)) == ends
+    assert (writes[-1] == END) == ("MachineConfigPool" in made(writes, Delete)) == ends
 
 
 def test_a_converged_uninstall_waits_for_the_config_that_it_deletes():
     assert progress(uninstall(kata_config(IDLE), converged())) == ("Uninstalling", True)
-    assert uninstall(kata_config(UNINSTALLING), converged(has_extension_config=False))[1:] == [
-        Finalizer(False)
-    ]
+    assert uninstall(kata_config(UNINSTALLING), converged(has_install_config=False))[1:] == [END]
 
 
 @pytest.mark.parametrize(("state", "reason"), [("Degraded", "Failed"), ("Working", "Uninstalling")])
@@ -192,7 +202,7 @@ def perform(writes, kata, state):
         match write:
             case Save(status):
                 kata = replace(kata, status=status)
-            case Finalizer(present=False):
+            case str():
                 return None, state
             case Label(nodes):
                 state = plan._relabelled(state, nodes)
@@ -204,7 +214,7 @@ def perform(writes, kata, state):
                         state, pools=others | ({"kata-oc": PoolView()} if exists else {})
                     )
                 else:
-                    field = "has_runtime_class" if obj.kind == "RuntimeClass" else "has_extension_config"
+                    field = "has_runtime_class" if obj.kind == "RuntimeClass" else "has_install_config"
                     state = dataclasses.replace(state, **{field: exists})
     return kata, state
 
@@ -226,7 +236,7 @@ def any_situation(rng):
         "updating": some(some(["kata-oc", "worker", "master"]))
     }
     if rng.random() < 0.3:
-        state = converged(*nodes, target_has_extension=rng.choice([None, True, False]), **options)
+        state = converged(*nodes, target_has_kata=rng.choice([None, True, False]), **options)
     else:
         selector = LabelSelector(match_labels=dict.fromkeys(some(["on"]), ""))
         state = cluster(*nodes, selector=selector, without=some(["kata-oc"]), **options)

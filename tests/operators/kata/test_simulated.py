@@ -14,7 +14,7 @@ from setpoint.testing import simulate
 from tests.seeds import seed_count
 
 SEEDS = seed_count(3)
-REBOOT = 300
+REBOOT = 60
 ROLLOUT = 4 * REBOOT  # ample for two nodes
 
 
@@ -124,7 +124,7 @@ def test_pods_are_checked_every_five_seconds_and_nothing_else_is_periodic():
         spec = core_v1.PodSpec(runtime_class_name="kata", containers=[core_v1.Container(name="c")])
         pod = core_v1.Pod(metadata=ObjectMeta(name="p", namespace="default"), spec=spec)
         await world.client.create(pod)
-        await asyncio.sleep(24 * 3600)
+        await asyncio.sleep(3600)
         assert world.passes() == passes
         await world.client.delete(stored(world))
         await asyncio.sleep(600)

@@ -38,8 +38,8 @@ def test_each_state_has_its_list(state, at_target, if_wanted, if_not):
     assert lists(cluster(one(WORKER | KATA, "with-kata"))) == wanted
     assert lists(cluster(one(WORKER, "plain"))) == not_wanted
     master = one(WORKER | MASTER, "master-config")
-    assert lists(converged(master, target_has_extension=True)) == wanted
-    assert lists(converged(master, target_has_extension=False)) == not_wanted
+    assert lists(converged(master, target_has_kata=True)) == wanted
+    assert lists(converged(master, target_has_kata=False)) == not_wanted
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_each_state_has_its_list(state, at_target, if_wanted, if_not):
         cluster(node("a", state="Degraded", config=None)),
         cluster(node("a", WORKER | KATA, "Degraded"), without=["kata-oc"]),
         cluster(node("a", MASTER | KATA, "Degraded")),
-        converged(node("a", WORKER | MASTER, "Degraded"), target_has_extension=None),
+        converged(node("a", WORKER | MASTER, "Degraded"), target_has_kata=None),
     ],
     ids=["no current config", "no pool", "no worker", "no target config"],
 )

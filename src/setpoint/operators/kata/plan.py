@@ -1,4 +1,4 @@
-"""Installing and uninstalling, each as a list of writes to make in order.
+"""Putting Kata on the nodes and taking it off, each as a list of writes to make in order.
 
 Progress lives only in the status, and a change cannot be told afterwards from one that was always there. So
 the status that announces a change is saved before the change: a crash or a conflict between the two then
@@ -14,7 +14,7 @@ from setpoint import ObjectMeta, Resource, replace
 from setpoint.operators.kata import objects
 from setpoint.operators.kata.api import (
     ELIGIBILITY_LABEL,
-    EXTENSION_CONFIG,
+    INSTALL_CONFIGS,
     KATA_LABEL,
     KATA_POOL,
     RUNTIME_CLASS,
@@ -28,12 +28,13 @@ from setpoint.operators.kata.status import (
     INSTALLING,
     UNINSTALLING,
     UPDATING,
+    Outcome,
     condition_of,
     is_installing,
     node_lists,
     with_progress,
 )
-from setpoint.operators.kata.views import Cluster, NodeView, PoolView, checks_eligibility
+from setpoint.operators.kata.views import Cluster, NodeView, PoolView, checks_eligibility, wants_peer_pods
 
 
 class Save(NamedTuple):
@@ -53,11 +54,12 @@ class Label(NamedTuple):
     nodes: Mapping[str, bool]  # whether each is to have the kata label
 
 
-class Finalizer(NamedTuple):
-    present: bool
+Write = Save | Create | Delete | Label
 
 
-Write = Save | Create | Delete | Label | Finalizer
+class Plan(NamedTuple):
+    writes: list[Write]
+    outcome: Outcome | None = None  # once the nodes are done. The pass goes on from it, and saves it last.
 
 
 def should_uninstall(kata: KataConfig) -> bool:
@@ -66,41 +68,43 @@ def should_uninstall(kata: KataConfig) -> bool:
 
 
 def lacks_eligible_node(kata: KataConfig, cluster: Cluster) -> bool:
-    return checks_eligibility(kata) and all(n.labels.get(ELIGIBILITY_LABEL) != "true" for n in cluster.nodes)
+    if wants_peer_pods(kata) or not checks_eligibility(kata):
+        return False
+    return all(node.labels.get(ELIGIBILITY_LABEL) != "true" for node in cluster.nodes)
 
 
-def install(kata: KataConfig, cluster: Cluster, extension: str, now: datetime) -> list[Write]:
+def install(kata: KataConfig, cluster: Cluster, config: MachineConfig | None, now: datetime) -> Plan:
+    """`config` is the install config to create, if the cluster has none."""
     stored = kata.status or KataConfigStatus()
     labels = {} if cluster.converged else _labels_to_change(cluster)
     needs_pool = not cluster.converged and KATA_POOL not in cluster.pools
     after = _relabelled(cluster, labels)
     if needs_pool:
         after = dataclasses.replace(after, pools={**after.pools, KATA_POOL: PoolView()})
-    changes_nodes = not cluster.has_extension_config if cluster.converged else bool(labels)
+    changes_nodes = not cluster.has_install_config if cluster.converged else bool(labels)
     status, done = _installation_status(stored, after, changes_nodes, now)
 
-    # The server refuses a new finalizer once deletion has begun.
-    writes: list[Write] = [] if kata.metadata.deletion_timestamp else [Finalizer(True)]
-    if not cluster.has_extension_config:
+    writes: list[Write] = []
+    if config is not None:
         if not done:
             # The wait for the labels is announced with them, when there is a pool to wait for.
             waiting = stored.waiting_for_mco_to_start if labels else status.waiting_for_mco_to_start
             writes.append(Save(replace(status, waiting_for_mco_to_start=waiting)))
-        config = objects.extension_config(app=kata.metadata.name, role=cluster.role, extension=extension)
         writes.append(Create(config))
     if needs_pool:
         writes.append(Create(objects.kata_pool()))
-    if done and not cluster.has_runtime_class:
-        writes.append(Create(objects.runtime_class(cluster.placement_label), owned=True))
-    writes.append(Save(status))
-    return [*writes, Label(labels)] if labels else writes
+    if not done:
+        return Plan([*writes, Save(status), *([Label(labels)] if labels else [])])
+    if not cluster.has_runtime_class:
+        writes.append(Create(objects.runtime_class(RUNTIME_CLASS, cluster.placement_label), owned=True))
+    return Plan(writes, Outcome(status, IDLE).with_class(RUNTIME_CLASS, offered=True))
 
 
 def _installation_status(
     stored: KataConfigStatus, cluster: Cluster, changes_nodes: bool, now: datetime
 ) -> tuple[KataConfigStatus, bool]:
-    """The status, and whether the installation is done."""
-    condition = condition_of(stored) if cluster.has_extension_config else INSTALLING
+    """The status, and whether the nodes are done. If they are, it still has the stored condition."""
+    condition = condition_of(stored) if cluster.has_install_config else INSTALLING
     updating = cluster.is_updating(KATA_POOL, WORKER_POOL)
     if updating and condition is not None and condition.status == "False":
         condition = UPDATING
@@ -108,14 +112,10 @@ def _installation_status(
         return replace(with_progress(stored, condition, now), waiting_for_mco_to_start=True), False
     nodes, failure = node_lists(cluster)
     status = replace(stored, waiting_for_mco_to_start=False, kata_nodes=nodes)
-    if updating:
-        return with_progress(status, failure or condition, now), False
-    if RUNTIME_CLASS not in status.runtime_classes:
-        status = replace(status, runtime_classes=(*status.runtime_classes, RUNTIME_CLASS))
-    return with_progress(status, IDLE, now), True
+    return (with_progress(status, failure or condition, now), False) if updating else (status, True)
 
 
-def uninstall(kata: KataConfig, cluster: Cluster, now: datetime) -> list[Write]:
+def uninstall(kata: KataConfig, cluster: Cluster, now: datetime) -> Plan:
     """For when no Pod stands in the way."""
     stored = kata.status or KataConfigStatus()
     labels = {
@@ -124,21 +124,21 @@ def uninstall(kata: KataConfig, cluster: Cluster, now: datetime) -> list[Write]:
         if KATA_LABEL in node.labels and cluster.selector.matches(node.labels)
     }
     changes: list[Write] = [Label(labels)] if labels else []
-    if cluster.has_extension_config:
-        changes.append(Delete(MachineConfig(metadata=ObjectMeta(name=EXTENSION_CONFIG))))
-    changes_nodes = cluster.has_extension_config if cluster.converged else bool(labels)
+    if cluster.has_install_config:
+        changes += [Delete(MachineConfig(metadata=ObjectMeta(name=name))) for name in INSTALL_CONFIGS]
+    changes_nodes = cluster.has_install_config if cluster.converged else bool(labels)
     updating = cluster.is_updating(WORKER_POOL)
     if (changes_nodes or stored.waiting_for_mco_to_start) and not updating:
         status = replace(stored, waiting_for_mco_to_start=True)
-        return [Save(with_progress(status, UNINSTALLING, now)), *changes]
+        return Plan([Save(with_progress(status, UNINSTALLING, now)), *changes])
     nodes, failure = node_lists(_relabelled(cluster, labels))
     status = replace(stored, waiting_for_mco_to_start=False, kata_nodes=nodes)
-    writes = [Save(with_progress(status, failure or UNINSTALLING, now)), *changes]
+    outcome = Outcome(status, failure or UNINSTALLING)
     if updating:
-        return writes
+        return Plan([Save(outcome.saved(now)), *changes])
     if not cluster.converged and KATA_POOL in cluster.pools:
-        writes.append(Delete(objects.kata_pool()))
-    return [*writes, Finalizer(False)]
+        changes.append(Delete(objects.kata_pool()))
+    return Plan(changes, outcome)
 
 
 def _labels_to_change(cluster: Cluster) -> dict[str, bool]:

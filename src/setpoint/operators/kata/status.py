@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from datetime import datetime
+from typing import NamedTuple
 
-from setpoint import Condition, replace
+from setpoint import Condition, find_condition, replace
 from setpoint.operators.kata.api import (
     KATA_LABEL,
     KATA_POOL,
@@ -25,15 +26,48 @@ INSTALLING = _condition("True", "Installing", "Performing initial installation o
 UPDATING = _condition("True", "Updating", "Adding and/or removing kata-enabled nodes")
 UNINSTALLING = _condition("True", "Uninstalling", "Removing kata from cluster")
 IDLE = _condition("False", "", "")
+CREATING = _condition("True", "PodVMImageJobRunning", "Creating Pod VM Image")
+CREATE_FAILED = _condition("True", "PodVMImageJobFailed", "Failed to create Pod VM Image")
+DELETING = _condition("True", "PodVMImageJobRunning", "Deleting Pod VM Image")
+DELETE_FAILED = _condition("True", "PodVMImageJobFailed", "Failed to delete Pod VM Image")
+_BLOCKED = "BlockedByExistingKataPods"
+
+
+class Outcome(NamedTuple):
+    """What a pass has arrived at so far. `status` still has the stored condition, for its time."""
+
+    status: KataConfigStatus
+    condition: Condition
+
+    def saved(self, now: datetime) -> KataConfigStatus:
+        return with_progress(self.status, self.condition, now)
+
+    def cut_short(self) -> "Outcome":
+        """After an error, the stored word on peer pods stands: the pass has not learnt anything newer."""
+        stored = condition_of(self.status)
+        if stored and stored.reason in (CREATING.reason, CREATE_FAILED.reason, _BLOCKED):
+            return self._replace(condition=stored)
+        return self
+
+    def with_class(self, name: str, *, offered: bool) -> "Outcome":
+        classes = self.status.runtime_classes
+        if offered == (name in classes):
+            return self
+        classes = (*classes, name) if offered else tuple(each for each in classes if each != name)
+        return self._replace(status=replace(self.status, runtime_classes=classes))
+
+
+def for_lack_of(name: str, failure: Condition) -> Condition:
+    return replace(failure, message=f"{failure.message}: {name}")
 
 
 def blocked(runtime_class: str) -> Condition:
     message = f'Pods still use the RuntimeClass "{runtime_class}". Delete them to let the removal go on'
-    return _condition("False", "BlockedByExistingKataPods", message)
+    return _condition("False", _BLOCKED, message)
 
 
 def condition_of(status: KataConfigStatus | None) -> Condition | None:
-    return next((each for each in status.conditions if each.type == IN_PROGRESS), None) if status else None
+    return find_condition(status.conditions, IN_PROGRESS) if status else None
 
 
 def is_installing(status: KataConfigStatus | None) -> bool:
@@ -71,7 +105,7 @@ def node_lists(cluster: Cluster) -> tuple[KataNodes, Condition | None]:
 
 def _list_for(node: NodeView, cluster: Cluster) -> str | None:
     if cluster.converged:
-        pool, wanted = cluster.pools.get(MASTER_POOL), cluster.target_has_extension
+        pool, wanted = cluster.pools.get(MASTER_POOL), cluster.target_has_kata
     else:
         wanted = node.has(KATA_LABEL)
         pool = cluster.pools.get(KATA_POOL if wanted else WORKER_POOL)

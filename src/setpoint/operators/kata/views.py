@@ -1,4 +1,4 @@
-"""All that the controller sees of the cluster. What is not here cannot wake it."""
+"""All that a rollout sees of pools and nodes. What is not here cannot wake the controller."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ from setpoint.operators.kata.api import (
     STATE,
     WORKER_LABEL,
     KataConfig,
+    MachineConfig,
     MachineConfigPool,
+    MachineConfigSpec,
     Node,
     PoolStatus,
 )
@@ -69,6 +71,20 @@ def node_view(node: Node, *, label_keys: Collection[str]) -> NodeView:
     )
 
 
+def installs_kata(config: MachineConfig, *, extension: str, os_image: str | None) -> bool:
+    spec = config.spec or MachineConfigSpec()
+    return extension in spec.extensions or (bool(os_image) and spec.os_image_url == os_image)
+
+
+def wants_peer_pods(kata: KataConfig) -> bool:
+    return kata.spec is not None and kata.spec.enable_peer_pods
+
+
+def has_pool_selector(kata: KataConfig) -> bool:
+    given = kata.spec.kata_config_pool_selector if kata.spec else None
+    return given is not None and bool(given.match_labels or given.match_expressions)
+
+
 def checks_eligibility(kata: KataConfig) -> bool:
     return kata.spec is not None and kata.spec.check_node_eligibility
 
@@ -103,10 +119,10 @@ class Cluster:
     selector: LabelSelector
     pools: Mapping[str, PoolView]  # those of kata-oc, worker and master that exist
     nodes: tuple[NodeView, ...]  # sorted by name
-    has_extension_config: bool
+    has_install_config: bool  # the MachineConfig of the extension, or that of a layered image
     has_runtime_class: bool
-    # Converged only: whether the master pool's target lists the extension. None if there is no such config.
-    target_has_extension: bool | None = None
+    # Converged only: whether the master pool's target installs Kata. None if there is no such config.
+    target_has_kata: bool | None = None
 
     @property
     def role(self) -> str:

@@ -1,0 +1,10 @@
+"""The names that users, the adaptor, the image builder and the operator all agree on."""
+
+SETTINGS = "peer-pods-cm"
+CREDENTIALS = "peer-pods-secret"
+GRANTED_CREDENTIALS = "cco-secret"
+SSH_KEY = "ssh-key-secret"
+PULL_SECRET, PULL_SECRET_NAMESPACE = "pull-secret", "openshift-config"
+PULL_SECRET_COPY = "auth-json-secret"
+PEER_POD_CONFIG = "peerpodconfig-openshift"
+VM_RESOURCE = "kata.peerpods.io/vm"
