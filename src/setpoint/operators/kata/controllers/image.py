@@ -58,7 +58,8 @@ async def build(work: Work, cloud: Cloud) -> Condition | None:
     if cloud.provider is None:
         return None
     await _keep_recipe(work, cloud.provider, {"BOOT_FIPS": "yes"} if work.env.fips else {})
-    step = jobs.creation_step(has_id=bool(cloud.image_id), creation=_report(work, jobs.CREATION))
+    has_id = bool(read_cloud(work).image_id)  # which may have come meanwhile
+    step = jobs.creation_step(has_id=has_id, creation=_report(work, jobs.CREATION))
     if step.create:
         with work.going_on():
             await _start_build(work)
