@@ -66,7 +66,8 @@ async def apps(ctx: Context, app: App) -> None:
     await ctx.prune()
 
     if failure:
-        raise Pending("the migration failed; status.failedMigration has its log", reason="MigrationFailed")
+        why, after = "the migration failed; see status.failedMigration", None if failure.log else 30
+        raise Pending(why, reason="MigrationFailed", after=after)
     if job:
         raise Pending(f"the Job {job.metadata.name} is running", reason="Migrating")
     if not (deployment and is_rolled_out(deployment)):
@@ -98,7 +99,7 @@ async def failure_of(ctx: Context, app: App, job: Job) -> Failure:
     ):
         try:
             log += await ctx.client.logs(pod, tail=LOG_LINES)
-        except ApiError as error:  # it never started, or its node has gone
+        except ApiError as error:  # it never started, or its node does not answer
             ctx.log.info("the migration has no log: %s", error.message)
     return Failure(job_uid=uid, log=log[-LOG_CHARACTERS:])
 

@@ -8,9 +8,10 @@ from setpoint._client.bodies import new_object
 from setpoint._codegen.rbac import is_ours, rules_for
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import DefinitionError
-from setpoint._model.resource import Resource
+from setpoint._model.resource import AnyKind, Resource, group_of
 from setpoint._model.schema import crd_for
 from setpoint._spec.options import Options
+from setpoint._spec.scope import Scope
 
 Object = dict[str, Any]
 
@@ -47,7 +48,7 @@ def manifests_for(operator: Operator, installation: Installation) -> list[Object
 
 
 def crds_for(operator: Operator) -> list[Object]:
-    found: dict[str, tuple[type, Object]] = {}
+    found: dict[str, tuple[type[Resource], Object]] = {}
     for spec in operator._spec.controllers:
         if spec.own and is_ours(kind := spec.own._kind):
             crd = crd_for(kind)
@@ -57,7 +58,23 @@ def crds_for(operator: Operator) -> list[Object]:
                     f"{first.__name__} and {kind.__name__} both define {crd['metadata']['name']}; "
                     "give external=True to the one that is partial or old"
                 )
+    for scope in (each for each in operator._spec.scopes() if each._fields and each._kind is not AnyKind):
+        for kind, crd in found.values():
+            if (group_of(kind.api_version), kind.kind) == (
+                group_of(scope._kind.api_version),
+                scope._kind.kind,
+            ):
+                _make_selectable(crd, scope)
     return [crd for _, crd in found.values()]
+
+
+def _make_selectable(crd: Object, scope: Scope[Resource]) -> None:
+    """The server refuses a selector on a field that the CRD does not list."""
+    paths = {f".{path}" for path, _ in scope._fields if not path.startswith("metadata.")}
+    for version in crd["spec"]["versions"]:
+        if paths and scope._kind.api_version.endswith(f"/{version['name']}"):
+            listed = {each["jsonPath"] for each in version.get("selectableFields", ())}
+            version["selectableFields"] = [{"jsonPath": path} for path in sorted(paths | listed)]
 
 
 def _with_home(obj: Resource, home: str) -> Object:

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from contextlib import suppress
 from functools import partial
 from types import TracebackType
@@ -162,8 +162,9 @@ class SourceRunner:
         logger = logger_named(f"setpoint.{services.operator.name}.{self.name}")
         self.log = KeyLogger(logger, f"source {self.name}", {"source": self.name})
         self._services, self._clock = services, cluster.environment.monotonic
-        self._urgent: dict[SourceValue, None] = {}
-        self._periodic: dict[SourceValue, None] = {}
+        # Not plain dicts, whose first item takes longer to find with each one that is removed.
+        self._urgent: OrderedDict[SourceValue, None] = OrderedDict()
+        self._periodic: OrderedDict[SourceValue, None] = OrderedDict()
         self._calls = 0
         self._invalidations: deque[tuple[tuple[Any, ...], Pass | None]] = deque()
         self._tasks: TaskSet | None = None
@@ -255,7 +256,8 @@ class SourceRunner:
         if self.values.get(value.args) is value:
             del self.values[value.args]
         if not self.values:
-            self.values.clear()  # gives back the room that a burst took
+            for table in (self.values, self._urgent, self._periodic):
+                table.clear()  # gives back the room that a burst took
 
     def _fill_workers(self) -> None:
         while (

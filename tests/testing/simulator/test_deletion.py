@@ -108,6 +108,44 @@ async def test_the_same_dependents_are_orphaned(whole_cluster):
     assert left == {"held": (HOLD, ()), "of-free": ((), ()), "of-held": ((), ())}
 
 
+async def test_a_foreground_deletion_waits_for_the_same_dependents(whole_cluster):
+    async def act(client):
+        async def add(name, *owners, blocks=True, finalizers=()):
+            references = [
+                OwnerReference(
+                    api_version="v1", kind="ConfigMap", name=o.name, uid=o.uid, block_owner_deletion=blocks
+                )
+                for o in owners
+            ]
+            meta = ObjectMeta(
+                name=name, namespace="front", owner_references=references, finalizers=finalizers
+            )
+            return (await client.create(ConfigMap(metadata=meta))).metadata
+
+        await client.create(Namespace(metadata=ObjectMeta(name="front")))
+        deep, loose, stays = [await add(name) for name in ("deep", "loose", "stays")]
+        await add("grandchild", await add("child", deep), finalizers=HOLD)
+        await add("plain", deep)
+        await add("not-blocking", loose, blocks=False, finalizers=HOLD)
+        await add("shared", loose, stays)
+        await asyncio.sleep(1)  # the collector waits only for the dependents that it has seen
+        for meta in (deep, loose):
+            await client.delete(ConfigMap(metadata=meta), propagation="Foreground")
+
+    async def look(client):
+        metas = [each.metadata for each in await client.list(ConfigMap, namespace="front")]
+        return {m.name: (*m.finalizers, bool(m.deletion_timestamp), len(m.owner_references)) for m in metas}
+
+    assert (await agree(whole_cluster, act, look))[1] == {
+        "deep": ("foregroundDeletion", True, 0),
+        "child": ("foregroundDeletion", True, 1),
+        "grandchild": (*HOLD, True, 1),
+        "not-blocking": (*HOLD, True, 1),
+        "shared": (False, 1),
+        "stays": (False, 0),
+    }
+
+
 async def refusal(call):
     with pytest.raises(ApiError) as raised:
         await call

@@ -176,7 +176,7 @@ ITEM = "/api/v1/namespaces/apps/configmaps/a"
         ("PATCH", ITEM, {}, "application/strategic-merge-patch+json"),
         ("PATCH", ITEM, [{"op": "test", "path": "/data", "value": 1}], JSON_PATCH),
         ("PATCH", f"{ITEM}?fieldValidation=Strict", {}, APPLY),
-        ("DELETE", ITEM, {"propagationPolicy": "Foreground"}, JSON),
+        ("DELETE", ITEM, {"gracePeriodSeconds": 5}, JSON),
         ("DELETE", "/api/v1/namespaces/apps/configmaps", {}, JSON),
         ("GET", f"{ITEM}/scale", {}, JSON),
         ("GET", "/api/v1/configmaps?fieldSelector=metadata.name!%3Da", {}, JSON),
@@ -206,10 +206,7 @@ class NewThing(Resource, api_version="simulator.test/v2", kind="Thing"):
     [
         (lambda client: client.list(NewThing), "conversion of Thing"),
         (lambda client: client.list(untyped("authorization.k8s.io/v1", "SubjectAccessReview")), "the kind"),
-        (
-            lambda client: client.create(ConfigMap(metadata=meta("b", finalizers=["foregroundDeletion"]))),
-            "fore",
-        ),
+        (lambda client: client.exec(untyped("v1", "Pod")(metadata=meta("a")), ["ls"]), "commands"),
         (lambda client: client.create(config("big", data="x" * 2**20)), "the size limits"),
     ],
 )

@@ -12,6 +12,7 @@ from setpoint.testing._simulator.life import context_of
 from setpoint.testing._simulator.server.admission import Admission, Unreviewed, Webhook
 from setpoint.testing._simulator.server.collector import Collector
 from setpoint.testing._simulator.server.kinds import Kind, Kinds
+from setpoint.testing._simulator.server.registrar import Registrar
 from setpoint.testing._simulator.server.storage import Change
 from setpoint.testing._simulator.server.verbs import Server
 from setpoint.testing._simulator.timeline import Timeline, change_text
@@ -75,6 +76,7 @@ class Network:
         """Once the starting objects are stored."""
         self.server.storage.listeners.append(self._changed)
         Collector(self.server, self._collect_later)
+        Registrar(self.server, self._collect_later)
 
     def send(self, seconds: float, arrive: Callable[[], None]) -> None:
         """What is on its way arrives even if the sender has died."""

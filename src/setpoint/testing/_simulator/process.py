@@ -225,7 +225,8 @@ def _pass_text(state: KeyState, causes: tuple[Cause, ...]) -> str:
 def _needs_a_watch(network: Network, informer: Informer) -> bool:
     """Whether it is behind unless it has a watch open. One that polls is behind until it agrees."""
     kind, state = informer.store.kind, informer.availability.state
-    if (served := network.server.kinds.named(kind.api_version, kind.kind)) is None:
+    served = network.server.kinds.named(kind.api_version, kind.kind)
+    if served is None or not network.server.kinds.is_served(served):
         return informer.required or state is not State.ABSENT
     if "watch" in informer.verbs or state is not State.SYNCED:
         return state is not State.REFUSED

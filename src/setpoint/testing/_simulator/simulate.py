@@ -17,13 +17,14 @@ from setpoint._client.endpoint import checked_key
 from setpoint._manager.lifespans import Overrides
 from setpoint._model.errors import UsageError
 from setpoint._model.names import DNS_SUBDOMAIN
-from setpoint._model.resource import Resource
+from setpoint._model.resource import Resource, group_of, require_kind
 from setpoint._model.wire import to_json
 from setpoint._spec.options import Options
 from setpoint.testing._crds import _definitions
 from setpoint.testing._simulator.process import Source
 from setpoint.testing._simulator.run import Invariant, Run, Scenario, Script
 from setpoint.testing._simulator.server.kinds import Kinds
+from setpoint.testing._simulator.server.shapes import builtin_table
 from setpoint.testing._simulator.shrinking import needed_faults
 
 T = TypeVar("T")
@@ -49,6 +50,7 @@ def simulate(
     seeds: int | Iterable[int] = 100,
     faults: bool = True,
     crds: Iterable[type[Resource] | str | os.PathLike[str]] = (),
+    without_crds: Iterable[type[Resource]] = (),
     periodic: Iterable[str] = (),
     overrides: Overrides | None = None,
     clusters: Iterable[str] = (),
@@ -66,7 +68,8 @@ def simulate(
     pass of every key then writes something. `seeds` is a count or the seeds themselves. With
     `faults=False` they vary only the timing. Objects of the kinds in `crds` (models, files or folders) are
     pruned, defaulted and checked. `periodic` names controllers that are meant to write on a timer for ever.
-    `overrides` maps a lifespan, or its name, to what `ctx.use` gives in its place.
+    `overrides` maps a lifespan, or its name, to what `ctx.use` gives in its place. The kinds in
+    `without_crds` are not served until `install_crds(world.client, ...)`.
 
     `clusters` names further servers, which `world.cluster(name)` gives. With `replicas` or `shards`, each
     operator runs that many times under leader election, and no two passes of one key may overlap.
@@ -81,14 +84,19 @@ def simulate(
         raise UsageError("seeds= takes a count above 0, or a list such as [17]")
     if not (isinstance(replicas, int) and replicas >= 1):
         raise UsageError(f"replicas is {replicas!r}; give a whole number from 1")
+    kinds = Kinds(each for source in _listed(crds, "crds") for each in _definitions(source))
+    kinds.absent.update(map(_custom, _listed(without_crds, "without_crds")))
+    for obj in (objects := _listed(objects, "objects")):
+        if isinstance(obj, Resource) and (group_of(obj.api_version), obj.kind) in kinds.absent:
+            raise UsageError(f"objects= has a {obj.kind}, which is in without_crds=; create it in the script")
     scenario = Scenario(
         operators,
-        [_starting(obj) for obj in _listed(objects, "objects")],
+        [_starting(obj) for obj in objects],
         script,
         _listed(always, "always", callable),
         _listed(at_rest, "at_rest", callable),
         _listed(periodic, "periodic"),
-        Kinds(each for source in _listed(crds, "crds") for each in _definitions(source)),
+        kinds,
         overrides or {},
         _listed(
             clusters,
@@ -116,6 +124,13 @@ def _listed(given: Iterable[T], option: str, fits: Callable[[Any], bool] = lambd
         )
         raise UsageError(f"{option}= takes a list, as in {option}=[{example}]")
     return items
+
+
+def _custom(kind: type[Resource]) -> tuple[str, str]:
+    require_kind(kind, "without_crds=")
+    if f"{kind.api_version} {kind.kind}" in builtin_table()["kinds"]:
+        raise UsageError(f"{kind.kind} is built in, and is always served; take it out of without_crds=")
+    return group_of(kind.api_version), kind.kind
 
 
 def _starting(obj: Resource) -> tuple[type[Resource], dict[str, Any]]:

@@ -15,7 +15,7 @@ from setpoint.testing._simulator.life import Trip
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.server.admission import Admission, Unreviewed
 from setpoint.testing._simulator.server.errors import Refusal, Unsupported
-from setpoint.testing._simulator.server.routes import Route, route_of, serve
+from setpoint.testing._simulator.server.routes import NO_SUCH_PATH, Route, route_of, serve
 from setpoint.testing._simulator.server.storage import encode
 from setpoint.testing._simulator.timeline import Line
 from setpoint.testing._simulator.watches import Watch
@@ -121,7 +121,10 @@ class OperatorLink(_Link):
 
     async def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         route = self._route(path)
-        response = await self._exchange("WATCH", route, lambda _: Response(200, b""))
+        is_served = partial(self._network.server.kinds.is_served, route.kind)
+        response = await self._exchange(
+            "WATCH", route, lambda _: Response(200, b"") if is_served() else NO_SUCH_PATH
+        )
         if response.status != 200:
             raise error_from(response.status, response.body)
         async with aclosing(Watch(self._network, self._who, route, faulty=True).batches()) as batches:
@@ -135,7 +138,7 @@ class OperatorLink(_Link):
             raise asyncio.CancelledError  # from a `finally` block, as the run is wound up
         network, writing = self._network, method not in ("GET", "WATCH")
         is_event = route.kind is network.server.kinds.event
-        what = f"{method} {'Event' if is_event else route}{'/status' if route.subresource else ''}"
+        what = f"{method} {'Event' if is_event else route}{route.subresource and '/'}{route.subresource}"
         what += f" in {network.name}" * bool(network.name)
         site = f"{self._who} {what}"
         if not network.is_reachable:

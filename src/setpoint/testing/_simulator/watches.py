@@ -60,6 +60,9 @@ class Watch:
             self._timer.cancel()
 
     def hear(self, change: Change) -> None:
+        if not (self._ending or self._network.server.kinds.is_served(self._selection.kind)):
+            self._ending = True  # its CRD has gone
+            self._send(None)
         if self._ending or change.subject.kind is not self._selection.kind:
             return
         network, line = self._network, self._selection.event(change)

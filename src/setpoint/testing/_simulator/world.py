@@ -9,14 +9,18 @@ from typing import TypeVar
 from setpoint._client.api import Api
 from setpoint._client.client import Client
 from setpoint._client.endpoint import check_namespace, checked_key
+from setpoint._client.entry import key_of
 from setpoint._client.environment import Environment
+from setpoint._client.pods import require_pod
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._model.selectors import Labels, as_selector, terms_of
 from setpoint.testing._simulator.chance import BUDGET
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.rest import Rest
+from setpoint.testing._simulator.server.errors import Refusal
 from setpoint.testing._simulator.server.selection import Selection
+from setpoint.testing._simulator.server.subresources import container_of
 from setpoint.testing._simulator.transports import ScriptLink
 
 R = TypeVar("R", bound=Resource)
@@ -51,6 +55,17 @@ class World:
         check_namespace(kind, namespace)
         selection = Selection(served, namespace or "", None, terms_of(selector) if selector else ())
         return tuple([each.entry.model(kind) for each in self._storage.all(served) if selection.holds(each)])
+
+    def set_log(
+        self, pod: Resource, text: str, *, container: str | None = None, previous: bool = False
+    ) -> None:
+        """Sets what `Client.logs` gives for a stored Pod. Until then its log is empty."""
+        require_pod(pod, "set_log")
+        try:
+            stored = self._network.server.get(self._kinds.learn(type(pod)), key_of(pod))
+            self._network.server.logs[stored.meta["uid"], container_of(stored, container), previous] = text
+        except Refusal as refusal:
+            raise UsageError(f"set_log needs a stored Pod, and one of its containers: {refusal}") from None
 
     def cluster(self, name: str) -> "World":
         """One of `simulate`'s further `clusters`."""

@@ -13,6 +13,11 @@ Later = Callable[[str, float, Callable[[], None]], None]
 _MANAGER = "kube-controller-manager"
 
 
+def _is_waiting(owner: Stored) -> bool:
+    """For its dependents to go, which count it as gone."""
+    return "deletionTimestamp" in owner.meta and "foregroundDeletion" in owner.meta.get("finalizers", ())
+
+
 class Collector:
     def __init__(self, server: Server, later: Later) -> None:
         self._server, self._storage, self._later = server, server.storage, later
@@ -23,7 +28,14 @@ class Collector:
 
     def _changed(self, change: Change) -> None:
         old, new = change.old, change.new
+        for reference in old.meta.get("ownerReferences", ()) if old else ():
+            if (waiting := self._storage.by_uid.get(reference["uid"])) and _is_waiting(waiting):
+                self._plan(self._release, waiting)
         if new is not None:
+            if _is_waiting(new) and not (old and _is_waiting(old)):
+                for each in self._dependents_of(new):
+                    self._plan(self._collect, each)
+                self._plan(self._release, new)
             for owner in new.meta.get("ownerReferences", ()):
                 self._dependents.setdefault(owner["uid"], {})[new.meta["uid"]] = None
             if self._dangling(new):
@@ -59,7 +71,8 @@ class Collector:
             if kind and kind.namespaced and not stored.key[0]:
                 return []
             owner = self._storage.by_uid.get(reference["uid"])
-            if not (owner and owner.key in (("", reference["name"]), (stored.key[0], reference["name"]))):
+            places = ("", reference["name"]), (stored.key[0], reference["name"])
+            if not owner or owner.key not in places or _is_waiting(owner):
                 found.append(reference)
         return found
 
@@ -69,7 +82,28 @@ class Collector:
         if living := [each for each in stored.meta["ownerReferences"] if each not in dangling]:
             self._server.patch(stored, stored.with_meta(ownerReferences=living).data, _MANAGER)
         else:
-            self._server.delete(stored, {})
+            is_awaited = any(
+                map(_is_waiting, filter(None, (self._storage.by_uid.get(each["uid"]) for each in dangling)))
+            )
+            policy = "Foreground" if is_awaited and self._dependents_of(stored) else None
+            self._server.delete(stored, {}, policy=policy)
+
+    def _dependents_of(self, owner: Stored, *, blocking: bool = False) -> list[Stored]:
+        uid = owner.meta["uid"]
+        return [
+            dependent
+            for dependent in filter(None, map(self._storage.by_uid.get, self._dependents.get(uid, ())))
+            for each in dependent.meta.get("ownerReferences", ())
+            if each["uid"] == uid and (each.get("blockOwnerDeletion") or not blocking)
+        ]
+
+    def _release(self, owner: Stored) -> None:
+        """Ends a foreground deletion, once no dependent blocks it."""
+        if _is_waiting(owner) and not self._dependents_of(owner, blocking=True):
+            left = [each for each in owner.meta["finalizers"] if each != "foregroundDeletion"]
+            for dependent in self._dependents_of(owner):  # it may be held by another finalizer
+                self._collect(dependent)
+            self._server.patch(owner, owner.with_meta(finalizers=left).data, _MANAGER)
 
     def _orphan(self, owner: Stored) -> None:
         uid, finalizers = owner.meta["uid"], owner.meta.get("finalizers", ())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from setpoint._model.resource import Resource, Untyped, group_of, require_kind, untyped
@@ -28,6 +28,8 @@ class Kind:
     builtin: bool = False
     schema: Schema | None = None  # of a CRD that was given: objects are pruned, defaulted and checked by it
     models: list[type[Resource]] = field(default_factory=list)
+    scale: dict[str, str] | None = None  # the paths of a custom kind's scale subresource
+    selectable: tuple[str, ...] | None = None  # the fields that its CRD lets a selector name
 
     def is_a(self, *names: str) -> bool:
         return self.builtin and self.name in names
@@ -44,6 +46,7 @@ def _inferred(models: tuple[type[Resource], ...]) -> tuple[bool, Shape]:
 
 class Kinds:
     def __init__(self, definitions: Iterable[Schema] = ()) -> None:
+        self.absent: set[tuple[str, str]] = set()  # by group and name: known, but without a CRD for now
         self._definitions = {(d["spec"]["group"], d["spec"]["names"]["kind"]): d["spec"] for d in definitions}
         self._defined: dict[tuple[str, str], Kind] = {}
         self._by_name: dict[tuple[str, str], Kind] = {}
@@ -57,6 +60,7 @@ class Kinds:
         """For another run, which must not depend on what this one has learnt."""
         other = Kinds()
         other._definitions, other._defined = self._definitions, self._defined
+        other.absent = set(self.absent)
         return other
 
     def learn(self, model: type[Resource]) -> Kind:
@@ -70,8 +74,27 @@ class Kinds:
         if not kind.builtin and kind.schema is None:
             kind.models.append(model)
             kind.has_status, kind.shape = _inferred(tuple(kind.models))
+            if model.__scale__:
+                kind.scale = crd_for(model)["spec"]["versions"][0]["subresources"]["scale"]
         self._by_model[model] = kind
         return kind
+
+    def define(self, spec: Schema) -> None:
+        """A CRD has been written during the run."""
+        name = spec["group"], spec["names"]["kind"]
+        self._definitions, self._defined = {**self._definitions, name: spec}, {}  # other runs share the old
+        self.absent.discard(name)
+        if (kind := self._by_name.get(name)) is None:
+            version = next(each["name"] for each in spec["versions"] if each["served"])
+            self._add(_from_definition(spec, f"{name[0]}/{version}"))
+        else:  # in place, since its objects and watches hold it
+            vars(kind).update(vars(_from_definition(spec, kind.api_version)))
+            self._add(kind)
+
+    def is_served(self, kind: Kind | None) -> bool:
+        return kind is not None and (
+            kind.builtin or (group_of(kind.api_version), kind.name) not in self.absent
+        )
 
     def named(self, api_version: str, name: str) -> Kind | None:
         return self._by_name.get((group_of(api_version), name))
@@ -79,6 +102,8 @@ class Kinds:
     def exists(self, api_version: str, name: str) -> bool:
         """Whether a cluster would serve it, even if nothing has used it yet."""
         known = self.named(api_version, name) or (group_of(api_version), name) in self._definitions
+        if (group_of(api_version), name) in self.absent:
+            return False
         return bool(known) or f"{api_version} {name}" in builtin_table()["kinds"]
 
     def at(self, api_version: str, plural: str) -> Kind | None:
@@ -92,7 +117,7 @@ class Kinds:
                 if group == group_of(api_version) and self.named(api_version, name) is None:
                     with suppress(Unsupported):
                         self.learn(untyped(api_version, name))
-        return [kind for kind in self._by_path.values() if kind.api_version == api_version]
+        return [k for k in self._by_name.values() if k.api_version == api_version and self.is_served(k)]
 
     def _add(self, kind: Kind) -> Kind:
         self._by_name[group_of(kind.api_version), kind.name] = kind
@@ -106,7 +131,7 @@ class Kinds:
                 self._defined[name] = _from_definition(
                     self._definitions[group, model.kind], model.api_version
                 )
-            return self._defined[name]
+            return replace(self._defined[name])
         if " ".join(name) in builtin_table()["kinds"] and name != ("events.k8s.io/v1", "Event"):
             return _builtin(*name)
         if "." not in group or group in _UNSTORED_GROUPS:
@@ -131,7 +156,8 @@ def _from_definition(spec: Schema, api_version: str) -> Kind:
                 "status" in version.get("subresources", {}),
             )
             namespaced, shape = spec["scope"] == "Namespaced", custom_shape([schema])
-            return Kind(
-                api_version, names["kind"], names["plural"], namespaced, has_status, shape, schema=schema
-            )
+            kind = Kind(api_version, names["kind"], names["plural"], namespaced, has_status, shape)
+            kind.schema, kind.scale = schema, version.get("subresources", {}).get("scale")
+            kind.selectable = tuple(each["jsonPath"][1:] for each in version.get("selectableFields", ()))
+            return kind
     raise Unsupported(f"{names['kind']} in {api_version}, a version that its CRD does not serve")

@@ -1,5 +1,6 @@
 """Who owns which fields, and how each write changes that: an object's `managedFields`."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -78,6 +79,23 @@ def managed_fields(owners: Owners, api_version: str) -> list[Data]:
         | ({"subresource": manager.subresource} if manager.subresource else {})
         for manager in sorted(owners)
     ]
+
+
+def owners_in(records: list[Data]) -> Owners:
+    """The reverse of `managed_fields`, for a write that sets them. One empty record clears them all."""
+    return {
+        Manager(each["operation"], each["manager"], each.get("subresource", "")): paths
+        for each in records
+        if (paths := frozenset(_paths(each.get("fieldsV1", {}), ())))
+    }
+
+
+def _paths(node: Data, above: Path) -> Iterator[Path]:
+    for step, child in node.items():
+        if step == "." or not child:
+            yield above if step == "." else (*above, step)
+        else:
+            yield from _paths(child, (*above, step))
 
 
 @lru_cache(maxsize=1024)

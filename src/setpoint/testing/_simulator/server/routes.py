@@ -9,6 +9,7 @@ from setpoint._client.connection import Response
 from setpoint._model.diff import patched
 from setpoint._model.resource import path_of
 from setpoint._model.wire import parse
+from setpoint.testing._simulator.server import subresources
 from setpoint.testing._simulator.server.admission import Admission
 from setpoint.testing._simulator.server.errors import Refusal, Unsupported
 from setpoint.testing._simulator.server.json_patch import json_patched
@@ -20,6 +21,8 @@ from setpoint.testing._simulator.server.verbs import Server
 # A server may ignore `limit`, and answer with one page.
 _LISTING = {"labelSelector", "fieldSelector", "limit"}
 _WATCHING = _LISTING | {"watch", "resourceVersion", "allowWatchBookmarks", "timeoutSeconds"}
+_SUCCESS = b'{"kind":"Status","metadata":{},"status":"Success"}'
+NO_SUCH_PATH = Response(404, b"404 page not found")
 
 
 class Route(NamedTuple):
@@ -57,15 +60,9 @@ def route_of(server: Server, url: str) -> Route:
     if parts[0] == "namespaces" and len(parts) > 2 and parts[2] != "status":
         namespace, parts = parts[1], parts[2:]
     kind, name, subresource = server.kinds.at(api_version, parts[0]), "".join(parts[1:2]), "/".join(parts[2:])
-    if kind is None or (subresource and subresource not in _subresources(kind)):
+    if kind is None or (subresource and subresource not in subresources.subresources_of(kind)):
         raise Unsupported(f"the path {path}")
     return Route(api_version, kind, namespace, name, subresource, query)
-
-
-def _subresources(kind: Kind) -> tuple[str, ...]:
-    if kind.is_a("CertificateSigningRequest"):
-        return ("status", "approval")
-    return ("status",) if kind.has_status else ()
 
 
 def watch_of(route: Route) -> tuple[Selection, int]:
@@ -85,6 +82,8 @@ def serve(
     admission: Admission | None = None,
 ) -> Response:
     """Raises `Unreviewed` if a webhook must be called first."""
+    if route.kind is not None and not server.kinds.is_served(route.kind):
+        return NO_SUCH_PATH
     try:
         if method == "GET":
             return Response(200, _read(server, route))
@@ -99,7 +98,7 @@ def serve(
 
 
 def _read(server: Server, route: Route) -> bytes:
-    route.only(_LISTING)
+    route.only({"container", "tailLines", "previous"} if route.subresource == "log" else _LISTING)
     if route.kind is None:
         served = [
             {"name": kind.plural + suffix, "kind": kind.name, "namespaced": kind.namespaced}
@@ -108,7 +107,10 @@ def _read(server: Server, route: Route) -> bytes:
         ]
         return encode({"resources": served})
     if route.name:
-        return server.get(route.kind, (route.namespace, route.name)).raw
+        stored = server.get(route.kind, (route.namespace, route.name))
+        if route.subresource == "log":
+            return subresources.log_of(server, stored, route.query)
+        return encode(subresources.scale_of(stored)) if route.subresource == "scale" else stored.raw
     selection = selection_of(route.kind, route.namespace, route.query)
     items = b",".join(each.raw for each in server.storage.all(route.kind) if selection.holds(each))
     return b'{"metadata":{"resourceVersion":"%d"},"items":[%b]}' % (server.storage.version, items)
@@ -121,14 +123,20 @@ def _write(server: Server, method: str, route: Route, body: Any, content_type: s
         (route.namespace, route.name),
         route.query.get("fieldManager", "setpoint"),
     )
-    if kind and kind.is_a("CustomResourceDefinition", "APIService"):
-        raise Unsupported(f"writes of {kind.plural} (for a CRD's schema, pass crds=)")
+    if (kind and kind.is_a("APIService")) or route.subresource == "log":
+        raise Unsupported(f"writes of {route}")
+    if kind and route.subresource == "eviction":
+        subresources.evict(server, server.get(kind, key), body)
+        return Response(201, _SUCCESS)
+    if kind and route.subresource == "scale" and (method == "PUT" or content_type == MERGE):
+        old = server.get(kind, key)
+        scale = body if method == "PUT" else patched(subresources.scale_of(old), body)
+        return Response(200, encode(subresources.write_scale(server, old, scale, manager)))
     if kind and method == "POST" and not route.name:
         return Response(201, server.create(kind, route.namespace, body, manager).raw)
     if kind and route.name and method == "DELETE" and not route.subresource:
         return _delete(server, server.get(kind, key), body)
     if kind and route.name and method == "PUT":
-        body["metadata"].pop("managedFields", None)  # which comes back as it was read
         return Response(200, server.patch(server.get(kind, key), body, manager, route.subresource).raw)
     if kind and route.name and method == "PATCH":
         if content_type == APPLY and not route.subresource:
@@ -136,7 +144,7 @@ def _write(server: Server, method: str, route: Route, body: Any, content_type: s
             return Response(
                 code, server.apply(kind, key, body, manager, route.query.get("force") == "true").raw
             )
-        if content_type in (MERGE, JSON_PATCH):
+        if content_type in (MERGE, JSON_PATCH) and route.subresource != "scale":
             old = server.get(kind, key)
             data = patched(old.data, body) if content_type == MERGE else json_patched(old.data, body)
             return Response(200, server.patch(old, data, manager, route.subresource).raw)
@@ -147,7 +155,5 @@ def _delete(server: Server, old: Stored, options: dict[str, Any]) -> Response:
     if options.keys() - {"preconditions", "propagationPolicy"}:
         raise Unsupported(f"the delete options {', '.join(options)}")
     policy = options.get("propagationPolicy")
-    if policy == "Foreground":
-        raise Unsupported("foreground deletion")
     left = server.delete(old, options.get("preconditions") or {}, policy=policy)
-    return Response(200, left.raw if left else b'{"kind":"Status","metadata":{},"status":"Success"}')
+    return Response(200, left.raw if left else _SUCCESS)

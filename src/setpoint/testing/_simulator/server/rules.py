@@ -31,12 +31,14 @@ _WITH_GENERATION = (
 _IMMUTABLE = {
     **dict.fromkeys(_WORKLOADS, "spec.selector"),
     **dict.fromkeys(("RoleBinding", "ClusterRoleBinding"), "roleRef"),
+    "Job": "spec.template",
     "Secret": "type",
     "RuntimeClass": "handler",
 }
 _FIRST_STATUS: dict[str, Data] = {
     "Namespace": {"phase": "Active"},
     "Pod": {"phase": "Pending"},
+    "CustomResourceDefinition": {"conditions": [{"type": "Established", "status": "True"}]},
     "PersistentVolumeClaim": {"phase": "Pending"},
     "Service": {"loadBalancer": {}},
     "Ingress": {"loadBalancer": {}},
@@ -57,7 +59,7 @@ def tidied(kind: Kind, data: Data, *, applied: bool = False) -> Data:
     """A copy as the server would decode it. Its metadata is a new dict, which the caller may change."""
     meta = data.get("metadata") or {}
     if "managedFields" in meta:
-        raise Unsupported("writes to metadata.managedFields")
+        raise Unsupported("a create or apply that has metadata.managedFields")
     meta = {key: value for key, value in meta.items() if key in _METADATA and value not in (None, "", [], {})}
     try:
         msgspec.convert(meta, ObjectMeta)
@@ -130,8 +132,6 @@ def begins_generation(kind: Kind, old: Data, new: Data) -> bool:
 def validate(kind: Kind, new: Data, old: Data | None) -> None:
     if problem := next(_problems(kind, new, old), None):
         raise invalid(kind.name, new["metadata"].get("name", ""), problem)
-    if "foregroundDeletion" in new["metadata"].get("finalizers", ()):
-        raise Unsupported("foreground deletion")
 
 
 def _problems(kind: Kind, new: Data, old: Data | None) -> Iterator[str]:

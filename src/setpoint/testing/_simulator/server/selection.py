@@ -5,12 +5,30 @@ from typing import NamedTuple
 
 from setpoint._model.field_selectors import Fields, has_fields
 from setpoint._model.selectors import Term, satisfies
-from setpoint.testing._simulator.server.errors import Unsupported
+from setpoint.testing._simulator.server.errors import Unsupported, bad_request
 from setpoint.testing._simulator.server.kinds import Kind
 from setpoint.testing._simulator.server.storage import Change, Stored
 
 _TERM = re.compile(r"(!?)([-\w./]+)(?:(==?|!=)([-\w.]*)| (in|notin) \(([-\w.,]*)\))?(?:,|$)")
 _FIELD = re.compile(r"([\w.]+)==?((?:[^\\,=]|\\.)*)(?:,|$)")
+
+_ABOUT = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
+SELECTABLE = {
+    "CertificateSigningRequest": ("spec.signerName",),
+    "Event": (*(f"involvedObject.{key}" for key in _ABOUT), "reason", "reportingComponent", "source", "type"),
+    "Job": ("status.successful",),
+    "Namespace": ("status.phase",),
+    "Node": ("spec.unschedulable",),
+    "Pod": (
+        *(f"spec.{key}" for key in ("nodeName", "restartPolicy", "schedulerName", "serviceAccountName")),
+        *("spec.hostNetwork", "status.phase", "status.podIP", "status.nominatedNodeName"),
+    ),
+    "ReplicationController": ("status.replicas",),
+    "ResourceSlice": ("spec.nodeName", "spec.driver"),
+    "Secret": ("type",),
+    "Service": ("spec.clusterIP", "spec.type"),
+}
+"""Besides the name and namespace. Discovery does not list them."""
 
 
 class Selection(NamedTuple):
@@ -47,6 +65,10 @@ def selection_of(kind: Kind, namespace: str, query: dict[str, str]) -> Selection
         raise Unsupported(f"the field selector {text}")
     fields = {each[1]: re.sub(r"\\(.)", r"\1", each[2]) for each in matches}
     name = fields.pop("metadata.name", None)
+    selectable = SELECTABLE.get(kind.name, ()) if kind.builtin else kind.selectable
+    for path in fields:
+        if selectable is not None and path not in (*selectable, *["metadata.namespace"] * kind.namespaced):
+            raise bad_request(f"field label not supported: {path}")
     return Selection(kind, namespace, name, _terms(query.get("labelSelector", "")), tuple(fields.items()))
 
 

@@ -25,6 +25,7 @@ from setpoint.testing._simulator.server.storage import Storage, Stored
 _SERVERS = ("uid", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
 _LASTING = ("default", "kube-system", "kube-public")
 _MAX_BYTES = 1 << 20
+_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
 
 
 class Server:
@@ -32,6 +33,7 @@ class Server:
         self.kinds, self.storage = kinds, Storage()
         self.admission: Admission | None = None  # of the request that is being served
         self.dry_run = False
+        self.logs: dict[tuple[str, str, bool], str] = {}  # by a Pod's UID, container, and `previous`
         self._clock, self._salt = clock, salt
         self._births: dict[tuple[str, Key], int] = {}
 
@@ -66,11 +68,13 @@ class Server:
         return self._insert(Stored(kind, data, _first_owner(kind, data, manager)))
 
     def patch(self, old: Stored, patched: Data, manager: str, subresource: str = "") -> Stored:
-        kind = old.kind
-        data = rules.tidied(kind, patched)
+        kind, meta = old.kind, dict(patched.get("metadata") or {})
+        records = meta.pop("managedFields", None)
+        before = ownership.owners_in(records) if records and not subresource else old.owners
+        data = rules.tidied(kind, {**patched, "metadata": meta})
         _place(data["metadata"], old.key)
         self._check_version(old, data)
-        if not subresource:
+        if subresource in ("", "scale"):
             data = rules.with_status(kind, data, old.data)
         elif kind.builtin and rules.with_status(kind, data, old.data) != old.data:
             raise Unsupported(f"a change outside the status through {kind.plural}/status")
@@ -79,8 +83,8 @@ class Server:
         _inherit(old, data)
         if kind.is_a("CertificateSigningRequest") and subresource == "status":
             _check_not_decided(old, data)
-        owners = old.owners and ownership.after_update(  # one that has no record yet gets none
-            old.owners, Manager("Update", manager, subresource), old.data, data, kind.shape
+        owners = before and ownership.after_update(  # one that has no record gets none
+            before, Manager("Update", manager, subresource), old.data, data, kind.shape
         )
         return self._replace(old, Stored(kind, data, owners))
 
@@ -133,7 +137,7 @@ class Server:
         if "deletionTimestamp" in meta and grace >= meta.get("deletionGracePeriodSeconds", 0):
             is_same = marked is old and not old.residue
             return old if is_same else self.storage.put(Stored(kind, marked.data, old.owners))
-        new = Stored(kind, marked.with_meta(deletionTimestamp=self._timestamp(grace)).data, old.owners)
+        new = Stored(kind, marked.with_meta(deletionTimestamp=self.timestamp(grace)).data, old.owners)
         if kind.is_a("Namespace"):
             new.data["status"] = {**old.data["status"], "phase": "Terminating"}
         else:
@@ -154,7 +158,7 @@ class Server:
         birth = self._births.get((kind.name, key), 0) + 1
         digest = blake2b(repr((self._salt, kind.api_version, kind.name, key, birth)).encode(), digest_size=16)
         meta.setdefault("uid", str(UUID(bytes=digest.digest(), version=4)))
-        meta.setdefault("creationTimestamp", self._timestamp())
+        meta.setdefault("creationTimestamp", self.timestamp())
         if self.admission is not None:
             self.admission.validate(kind, data, None)
         if self.storage.get(kind, key):
@@ -210,7 +214,7 @@ class Server:
             )
             raise conflict(old.kind.plural, old.key[1], why)
 
-    def _timestamp(self, later: float = 0) -> str:
+    def timestamp(self, later: float = 0) -> str:
         now = self.admission.now if self.admission else self._clock()
         return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now + later))
 
@@ -262,18 +266,21 @@ def _check_not_decided(old: Stored, data: Data) -> None:
 
 
 def _with_policy(stored: Stored, policy: str | None) -> Stored:
-    """A deletion's policy adds the finalizer `orphan`, or takes it off."""
+    """A deletion's policy adds its finalizer, and takes that of another policy off."""
     held = stored.meta.get("finalizers", [])
-    if policy is None or (policy == "Orphan") == ("orphan" in held):
+    wanted = [each for each in held if each not in _FINALIZERS.values()]
+    wanted += [_FINALIZERS[policy]] if policy in _FINALIZERS else []
+    if policy is None or set(wanted) == set(held):
         return stored
-    others = [each for each in held if each != "orphan"]
-    marked = stored.with_meta(finalizers=[*others, "orphan"] if policy == "Orphan" else others)
+    marked = stored.with_meta(finalizers=wanted)
     if not marked.meta["finalizers"]:
         del marked.meta["finalizers"]
     return marked
 
 
 def _is_held(stored: Stored) -> bool:
+    if stored.kind.is_a("CustomResourceDefinition"):  # until the Registrar has deleted its objects
+        return True
     return bool(stored.meta.get("finalizers") or (stored.kind.is_a("Namespace") and stored.data["spec"]))
 
 
