@@ -22,7 +22,9 @@ from setpoint._model.errors import UsageError
 from setpoint.kinds.core_v1 import ConfigMap, Pod
 from setpoint.kinds.policy_v1 import PodDisruptionBudget, PodDisruptionBudgetSpec
 from setpoint.testing import running
+from tests.client.test_transport_routes import LOGIN, tunnel
 from tests.kubelet import stand_in_kubelet
+from tests.production.proxy import write_kubeconfig
 
 
 @pytest.fixture
@@ -73,6 +75,21 @@ async def test_exec_on_uvloop(cluster, namespace, kubelet):
     assert await asyncio.to_thread(uvloop.run, echo()) == b"hello\n"
 
 
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+async def test_exec_through_a_proxy(cluster, namespace, kubelet, tmp_path, scheme):
+    pod = await kubelet.add_pod(namespace, "web")
+    user = dict(zip(("client-certificate", "client-key"), map(str, cluster._admin), strict=True))
+    async with tunnel(cluster, scheme) as (port, targets):
+        server = {
+            "server": f"https://localhost:{cluster._port}",
+            "proxy-url": f"{scheme}://{LOGIN}@127.0.0.1:{port}",
+        }
+        server["certificate-authority"] = str(cluster._authority.certificate)
+        async with Client(kubeconfig=write_kubeconfig(tmp_path / "config", server, user)) as far:
+            assert (await far.exec(pod, ["echo", "hello"])).stdout == b"hello\n"
+        assert len(targets) == 2  # discovery, and the WebSocket
+
+
 async def test_refusals_keep_the_servers_words(cluster, client, namespace, kubelet):
     pod = await kubelet.add_pod(namespace, "web")
     waiting = Pod(
@@ -87,6 +104,7 @@ async def test_refusals_keep_the_servers_words(cluster, client, namespace, kubel
     async with Client(kubeconfig=cluster._kubeconfig_for("nobody")) as nobody:
         with pytest.raises(Forbidden, match="pods/exec"):
             await nobody.exec(pod, ["true"])
+        assert nobody._api.requests["GET", 403] == 1
     with pytest.raises(UsageError, match="no shell splits them"):
         await client.exec(pod, "ls /")
     with pytest.raises(UsageError, match="number of lines"):

@@ -192,6 +192,18 @@ async def test_each_manager_keeps_its_own_condition(client, create):
     assert [each["type"] for each in json.loads(answer)["status"]["conditions"]] == ["one", "two"]
 
 
+def test_scale_needs_no_selector_and_leaves_its_name_to_a_field():
+    class Pool(Resource, api_version=GROUP, scale=(".spec.retries", ".status.retries")):
+        spec: Limits
+        status: Limits | None = None
+        scale: int = 1
+
+    [version] = crd_for(Pool)["spec"]["versions"]
+    paths = {"specReplicasPath": ".spec.retries", "statusReplicasPath": ".status.retries"}
+    assert version["subresources"] == {"status": {}, "scale": paths}
+    assert version["schema"]["openAPIV3Schema"]["properties"]["scale"]["default"] == 1
+
+
 def test_names_columns_and_descriptions():
     spec = crd_for(Gizmo)["spec"]
     assert spec["names"] == {"kind": "Gizmo", "plural": "gizmos", "singular": "gizmo", "shortNames": ["gz"]}
@@ -228,6 +240,9 @@ class Opaque:
         ({"plural": "Things"}, {}, "'Things' cannot be a name"),
         ({"columns": {"A": ".spec.re_tries"}}, {"spec": Limits}, r"no field re_tries.*there: retries"),
         ({}, {"status": Limits}, "Thing.status is required"),
+        ({"scale": ".spec.retries"}, {"spec": Limits}, "needs two or three paths"),
+        ({"scale": (".spec.size", ".status.size")}, {"spec": Limits}, r"'.spec.size' in scale="),
+        ({"scale": (".spec.retries", ".spec.retries")}, {"spec": Limits}, r"fields under .status."),
         ({}, {"spec": Opaque}, "Thing.spec is a Opaque"),
         ({}, {"spec": Limits | Tree}, "annotation that cannot be used"),
         ({}, {"spec": Annotated[str, Meta(pattern="a(?!b)")]}, "pattern of Thing.spec"),

@@ -108,3 +108,77 @@ def test_children_follow_the_policy_of_their_owners_deletion(policy, left):
         assert [each.metadata.owner_references for each in world.list(ConfigMap)] == [()] * left
 
     simulate(operator_of(keep), objects=[thing()], script=script, at_rest=[has_ended], seeds=SEEDS)
+
+
+def test_a_controller_and_a_source_of_an_optional_kind():
+    operator = Operator("optional")
+
+    @operator.source(reads=[Scope(Thing, optional=True)])
+    async def count(ctx):
+        return len(ctx.list(Thing))
+
+    async def finalize(ctx, obj):
+        await ctx.prune()
+
+    @operator.controller(Scope(Thing, optional=True), writes=[Secret], finalize=finalize)
+    async def keep(ctx, obj):
+        await ctx.apply(Secret(metadata=ObjectMeta(name="far", namespace="default")))
+
+    @operator.singleton(writes=[ConfigMap])
+    async def report(ctx):
+        await ctx.apply(config("count", things=str(await ctx.read(count))))
+
+    async def script(world):
+        async def look():
+            await world.settled()
+            return stored(world, ConfigMap, "count").data["things"], len(world.list(Secret))
+
+        for _ in range(2):
+            assert await look() == ("0", 0)
+            await install_crds(world.client, Thing)
+            await world.client.create(thing())
+            assert await look() == ("1", 1)
+            await world.client.delete(Definition(metadata=ObjectMeta(name="things.simulator.test")))
+
+    simulate(operator, objects=[config("other")], script=script, without_crds=[Thing], seeds=SEEDS)
+
+
+def test_a_renamed_controller_takes_over_finalizers_fields_and_children():
+    name = ["old"]
+
+    def make():
+        async def keep(ctx, obj):
+            await ctx.apply(config("kept", **{now: "x"}))
+            await ctx.apply(config(f"of-{now}"))
+            await ctx.apply(Secret(metadata=ObjectMeta(name=f"far-{now}", namespace="default")))
+            await ctx.prune()
+
+        async def finalize(ctx, obj):
+            await ctx.prune()
+
+        now = name[0]
+        former = ["old"] * (now == "new")
+        return operator_of(
+            keep, name=now, writes=[ConfigMap, AnyKind], finalize=finalize, former_names=former
+        )
+
+    async def script(world):
+        await world.settled()
+        async with world.stopped():
+            name[0] = "new"
+        await world.settled()
+        assert stored(world, Thing, "a").metadata.finalizers == ("setpoint.internal/test.new",)
+        assert {
+            each.metadata.name: dict(each.data) for each in (*world.list(ConfigMap), *world.list(Secret))
+        } == {
+            "kept": {"new": "x"},
+            "of-new": {},
+            "far-new": {},
+        }
+        await world.client.delete(thing())
+        await world.settled()
+        assert not (world.list(Thing) or world.list(ConfigMap) or world.list(Secret))
+
+    for seed in range(SEEDS):
+        name[0] = "old"
+        simulate(make, objects=[thing()], script=script, seeds=[seed])

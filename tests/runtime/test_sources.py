@@ -140,6 +140,60 @@ def test_readers_share_a_value_and_wake_only_when_it_differs():
     play(operator, script, *(config(f"k{n}") for n in range(20)))
 
 
+class Incomparable:
+    def __ne__(self, other):
+        raise ValueError("the truth value is ambiguous")
+
+
+def test_a_value_that_is_changed_in_place_or_cannot_be_compared_wakes_its_readers():
+    operator, outside, seen = Operator("polls"), {"a"}, []
+
+    @operator.source(every=30)
+    async def look(ctx, name):
+        return outside if name == "plain" else Incomparable()
+
+    @operator.controller(ConfigMap, name="read")
+    async def read(ctx, obj):
+        seen.append(await ctx.read(look, obj.metadata.name))
+
+    async def script(world):
+        await world.settled()
+        outside.add("b")
+        await asyncio.sleep(31)
+        assert [each for each in seen if isinstance(each, set)] == [{"a"}, {"a", "b"}]
+        assert (world.passes(), world.errors()) == (4, 0)
+
+    play(operator, script, config("plain"), config("odd"), periodic=["read"])
+
+
+def test_a_leaders_lifespan_exists_only_on_the_leader():
+    operator, entered = Operator("two"), []
+
+    @operator.lifespan(leader_only=True)
+    async def lead():
+        entered.append("leader")
+        yield
+        entered.remove("leader")
+
+    @operator.lifespan
+    async def everywhere():
+        entered.append("any")
+        yield
+        entered.remove("any")
+
+    operator.singleton()(do_nothing)
+
+    async def script(world):
+        await world.settled()
+        assert sorted(entered) == ["any", "any", "leader"] and entered[0] == "any"
+        for name in ("two", "two#2"):
+            async with world.stopped(operator=name, gracefully=True):
+                await asyncio.sleep(20)
+                assert sorted(entered) == ["any", "leader"]
+
+    play(operator, script, replicas=2)
+
+
 def test_no_read_after_an_invalidation_gets_an_older_call():
     operator, outside, seen = Operator("fresh"), {"value": 1}, []
 

@@ -135,5 +135,7 @@ def _is_immutable(value: Any) -> bool:
 def can_be_shared(result: Any) -> bool:
     """Whether readers may all be handed this very result of a view. If not, each gets a copy (G5)."""
     if isinstance(result, Iterator):
-        raise UsageError("a view returned an iterator, which cannot be compared; wrap it in tuple(...)")
+        raise UsageError(
+            "a view or source returned an iterator, which cannot be compared; wrap it in tuple(...)"
+        )
     return _is_immutable(result)

@@ -3,8 +3,8 @@
 import asyncio
 import copy
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import msgspec
 
@@ -146,9 +146,17 @@ class Api:
                 raise refusal
             await asyncio.sleep(min(response.retry_after, MAX_RETRY_AFTER))
 
-    def channels(self, path: str) -> AbstractAsyncContextManager[Channels]:
+    @asynccontextmanager
+    async def channels(self, path: str) -> AsyncIterator[Channels]:
         """A WebSocket, as for `exec`. It can change things, so it passes the fence."""
-        return self.transport.channels(path, self._fence)
+        async with AsyncExitStack() as stack:
+            try:
+                opened = await stack.enter_async_context(self.transport.channels(path, self._fence))
+            except (ApiError, Unreachable) as error:
+                self.requests["GET", error.code if isinstance(error, ApiError) else 0] += 1
+                raise
+            self.requests["GET", 101] += 1
+            yield opened
 
     async def fetch(self, kind: type[Resource], key: Key) -> Entry | None:
         """The object as it is now, or None."""

@@ -28,6 +28,13 @@ from setpoint._spec.source import Source
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 60.0
 
 
+def _is_same(before: Any, after: Any) -> bool:
+    try:
+        return same(before, after)
+    except Exception:  # an array, for one, has no truth value; a needless pass is the safe side
+        return False
+
+
 class _Call(Reader):
     """One call of a source's function."""
 
@@ -108,7 +115,7 @@ class SourceValue(Topic):
     def publish(self, epoch: int, value: Any, shared: bool, error: BaseException | None) -> None:
         before, error_before = self._value, self.error
         if error is None:
-            differs = error_before is not None or not same(before, value)
+            differs = error_before is not None or not _is_same(before, value)
         else:
             differs = type(error) is not type(error_before)
             differs |= isinstance(error, Pending) and str(error) != str(error_before)
@@ -285,7 +292,8 @@ class SourceRunner:
         try:
             async with limit:
                 result = await self.source._function(ReadContext(call, self.access), *value.args)
-            shared = can_be_shared(result)
+            if not (shared := can_be_shared(result)):
+                result = copy.deepcopy(result)  # the function may change its own in place
         except BaseException as raised:
             if self._tasks is None or isinstance(raised, (KeyboardInterrupt, GeneratorExit)):
                 raise
