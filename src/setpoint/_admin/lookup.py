@@ -20,7 +20,7 @@ def names_of(cluster: Cluster, kind: type[Resource]) -> list[str]:
 
 
 def stores_named(operator: OperatorView, word: str) -> list[Store]:
-    return [store for cluster, store in _stores(operator) if word.lower() in names_of(cluster, store.kind)]
+    return [store for cluster, store in all_stores(operator) if word.lower() in names_of(cluster, store.kind)]
 
 
 def parents_of(operator: OperatorView, stores: list[Store], path: str) -> dict[KeyState, str]:
@@ -47,14 +47,14 @@ def _behind(operator: OperatorView, store: Store, key: Key, seen: set[Entry]) ->
     if keys or (entry := store.entries.get(key)) is None or entry in seen:
         return keys
     owners = owners_of(entry)
-    for _, home in _stores(operator) if owners else ():
+    for _, home in all_stores(operator) if owners else ():
         for owner in [each for each in list(home.entries.values()) if each.uid in owners]:
             states = (each.keys.get(owner.key) for each in operator.controllers if home in each.stores)
             keys += list(filter(None, states)) or _behind(operator, home, owner.key, {*seen, entry})
     return keys
 
 
-def _stores(operator: OperatorView) -> Iterator[tuple[Cluster, Store]]:
+def all_stores(operator: OperatorView) -> Iterator[tuple[Cluster, Store]]:
     for cluster in (operator.cluster, *operator.fleet.clusters):
         for informer in list(cluster.cache.informers.values()):
             yield cluster, informer.store

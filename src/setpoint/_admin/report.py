@@ -51,7 +51,7 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
             if whole or s.problem or _unclaimed(each, s)
         ]
     owners = {state: each for each in controllers for state in states if state.controller is each}
-    keys = [_key(owners[state], state, loop) for state in states]
+    keys = [present(owners[state], state, loop) for state in states]
     if whole:
         for key, state in zip(keys, states, strict=True):
             key["passes"] = operator.journal.records.get(state, ())
@@ -120,7 +120,8 @@ def _find(controller: Controller, path: str) -> list[KeyState]:
     return [] if namespace else [state for state in list(controller.keys.values()) if state.key[1] == name]
 
 
-def _key(controller: Controller, state: KeyState, loop: asyncio.AbstractEventLoop) -> Report:
+def present(controller: Controller, state: KeyState, loop: asyncio.AbstractEventLoop) -> Report:
+    """How a key is now."""
     outcome, reason = state.problem or ("", "")
     began, due = controller.active.get(state), getattr(state.timer, "when", None)
     return {

@@ -16,7 +16,7 @@ from setpoint._admin.view import OperatorView
 from setpoint._admin.watchdog import Watchdog
 from setpoint._model.errors import UsageError
 
-PROBES, METRICS, JOURNAL = ("/healthz", "/livez", "/readyz"), ("/metrics",), ("/journal",)
+PROBES, METRICS, JOURNAL = ("/healthz", "/livez", "/readyz"), ("/metrics",), ("/journal", "/ui")
 
 T = TypeVar("T")
 _LOOP_SECONDS = 1.0
@@ -27,6 +27,7 @@ class Answer(NamedTuple):
     status: int
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 def _verdict(problems: list[str]) -> Answer:
@@ -68,6 +69,8 @@ class Routes:
             url = urlsplit(target)
         except ValueError:
             return Answer(400, b"that is not a URL\n")
+        if "/ui" in served and f"{url.path}/".startswith("/ui/"):
+            return self._page(url.path, dict(parse_qsl(url.query)), peer, headers)
         if url.path not in served:
             return Answer(404, f"there are {', '.join(served)}\n".encode())
         if url.path == "/readyz":
@@ -91,6 +94,15 @@ class Routes:
                 return Answer(status, b"this takes a bearer token whose user may get /metrics\n")
         collected = self.on_loop(lambda: metrics.collect(self._operator))
         return Answer(200, metrics.render(collected), metrics.CONTENT_TYPE)
+
+    def _page(self, path: str, query: dict[str, str], peer: str, headers: Message) -> Answer:
+        from setpoint._admin.page import answers  # which costs nothing until someone looks
+
+        if not is_local(peer, headers):
+            return Answer(403, b"the page answers loopback callers only; use `kubectl port-forward`\n")
+        return Answer(
+            *answers.answer(self._operator, self._watchdog, self._loop, path, query), answers.HEADERS
+        )
 
     def _journal(self, query: dict[str, str], peer: str, headers: Message) -> tuple[int, report.Report]:
         if not is_local(peer, headers):

@@ -30,10 +30,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         server, peer = self.server, self.client_address[0]
-        status, body, content_type = server.routes.answer(server.paths, self.path, peer, self.headers)
+        status, body, content_type, headers = server.routes.answer(
+            server.paths, self.path, peer, self.headers
+        )
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
+        for header in headers:
+            self.send_header(*header)
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body)

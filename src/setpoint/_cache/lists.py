@@ -92,6 +92,15 @@ class Lists:
         self.indexes[plan].fill(budget)
         return self.indexes[plan]
 
+    def that_hold(self, key: Key) -> list["ListQuery"]:
+        """The queries whose result has the object. Any thread may ask."""
+        return [query for query in list(self.queries.values()) if query.holds(key)]
+
+    def that_could_take(self, key: Key) -> list["ListQuery"]:
+        """Those that lack it, and would have it with other labels or index values. Any thread may ask."""
+        near = (query for query in list(self.queries.values()) if query.question.namespace in (None, key[0]))
+        return [query for query in near if not query.holds(key)]
+
     def mark_idle(self, query: "ListQuery") -> None:
         self._idle.pop(query, None)
         self._idle[query] = None
@@ -132,6 +141,9 @@ class ListQuery:
             del self._index.queries[bucket][self]
             if not self._index.queries[bucket]:
                 del self._index.queries[bucket]
+
+    def holds(self, key: Key) -> bool:
+        return key in self._values or key in self._unknown
 
     def topic(self, keep: Function | None) -> "ListTopic":
         name = identity(keep)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from setpoint._cache.causes import Changed
 from setpoint._cache.objects import UNKNOWN
 from setpoint._client.entry import Entry
+from setpoint._journal.secrets import HIDDEN, without_secrets
 from setpoint._model.diff import same
 from setpoint._model.errors import DecodeError
 from setpoint._model.wire import parse, to_json
 
-MISSING, HIDDEN = "<missing>", "<hidden>"
+MISSING = "<missing>"
 
 
 class Difference(NamedTuple):
@@ -36,13 +37,13 @@ def differences_in(cause: Changed) -> list[Difference]:
 
 def between_values(old: object, new: object) -> list[Difference]:
     try:
-        return list(_differences("", _plain(old), _plain(new)))
+        return list(_differences("", *without_secrets(_plain(old), _plain(new))))
     except RecursionError:
         return [_UNREADABLE]
 
 
 def between_versions(old: Entry, new: Entry) -> list[Difference]:
-    """With every value, a Secret's too."""
+    """With every value of a Secret itself, though not of one that the object carries as a manifest."""
     try:
         before, after = parse(old.raw), parse(new.raw)
     except DecodeError:
@@ -52,7 +53,7 @@ def between_versions(old: Entry, new: Entry) -> list[Difference]:
             data["metadata"].pop(key, None)
         for key in ("apiVersion", "kind"):  # the items of a list lack them
             data.pop(key, None)
-    return list(_differences("", before, after))
+    return list(_differences("", *without_secrets(before, after)))
 
 
 def _hide(difference: Difference) -> Difference:

@@ -5,7 +5,8 @@ from typing import Any
 
 from setpoint._cache.causes import Address, Cause, Change, Reason, Signal
 from setpoint._cache.topics import Subscription
-from setpoint._journal.differences import HIDDEN, MISSING, Difference, between_values, differences_in
+from setpoint._journal.differences import MISSING, Difference, between_values, differences_in
+from setpoint._journal.secrets import HIDDEN, HIDDEN_CHANGED
 from setpoint._model.resource import path_of
 
 _MAX_FIELDS, _MAX_TEXT = 24, 120
@@ -68,8 +69,7 @@ def subscription_text(about: Subscription) -> str:
         return f"whether {about.kind.kind} is served{_in_cluster(about.kind.cluster)}"
     if about.type == "children":
         return f"any new {about.kind.kind} that it owns{_in_cluster(about.kind.cluster)} (to prune)"
-    details = ", ".join("a view" if each == "<lambda>" else each for each in about.details)
-    aspect = _ASPECTS[about.aspect].format(details)
+    aspect = aspect_text(about)
     if about.type == "object":
         name = address_text((about.kind, (about.namespace, about.name)))
         return f"{name} ({aspect if about.exists else 'does not exist'})"
@@ -78,9 +78,15 @@ def subscription_text(about: Subscription) -> str:
         about.namespace and f"in {about.namespace}",
         about.labels and f"with {about.labels}",
         about.indexed_under and f"indexed under {about.indexed_under}",
-        details and f"({aspect})",
+        f"({aspect})" if about.details else "",
     ]
     return " ".join(filter(None, parts))
+
+
+def aspect_text(about: Subscription) -> str:
+    """Which changes wake the subscriber."""
+    details = ", ".join("a view" if each == "<lambda>" else each for each in about.details)
+    return _ASPECTS[about.aspect].format(details)
 
 
 def _in_cluster(name: str) -> str:
@@ -95,7 +101,7 @@ def _differences_text(found: list[Difference]) -> str:
 
 
 def _show(value: Any) -> str:
-    if value is MISSING or value is HIDDEN:
+    if value is MISSING or value is HIDDEN or value is HIDDEN_CHANGED:
         return str(value)
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _MAX_TEXT else text[: _MAX_TEXT - 3] + "..."
