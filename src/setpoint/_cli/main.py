@@ -10,6 +10,7 @@ from setpoint._model.errors import SetpointError
 
 COMMANDS = {
     "run": "run an operator",
+    "dev": "run one on a local cluster, and restart it on each save",
     "plan": "show what an operator would change in a cluster, and store nothing",
     "demo": "play the bundled stories on a local cluster",
     "cluster": "run a local etcd and kube-apiserver until Ctrl-C",

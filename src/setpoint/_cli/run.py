@@ -5,7 +5,7 @@ import asyncio
 import gc
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,12 +19,15 @@ from setpoint._manager.manager import Hooks, connect_and_run
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import SetpointError, UsageError
 from setpoint._model.printable import logger_named
+from setpoint._spec.operator import OperatorSpec
 from setpoint._spec.options import Options, RunOptions, options_from
 
 log = logger_named("setpoint")
 
+Start = Callable[[OperatorSpec, Options, Hooks], Coroutine[Any, Any, None]]
 
-def _parser() -> argparse.ArgumentParser:
+
+def flag_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="setpoint run", description="Run an operator until SIGTERM or Ctrl-C."
     )
@@ -50,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = _parser()
+    parser = flag_parser()
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # there is nothing to finish yet
     try:
         operator, flags, _ = target.parse(parser, arguments)
@@ -62,11 +65,16 @@ def main(arguments: Sequence[str]) -> int:
     except BaseException:
         signal.signal(signal.SIGTERM, before)
         raise
+    return until_stopped(operator, options, connect_and_run)
+
+
+def until_stopped(operator: Operator, options: Options, start: Start) -> int:
+    """Sets up the log and the signals around `start`, and returns the exit status."""
     configure_logging(options.log_format, options.verbose)
     gc.freeze()
     stopper = Stopper()
     try:
-        uvloop.run(_supervise(operator, options, stopper))
+        uvloop.run(_supervise(operator, options, start, stopper))
     finally:
         stopper.close()
     return stopper.status
@@ -79,10 +87,10 @@ def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> 
         loop.default_exception_handler(context)
 
 
-async def _supervise(operator: Operator, options: Options, stopper: Stopper) -> None:
+async def _supervise(operator: Operator, options: Options, start: Start, stopper: Stopper) -> None:
     asyncio.get_running_loop().set_exception_handler(_on_loop_error)
     hooks = Hooks(on_lease_lapsed=partial(exit_now, 1))
-    running = asyncio.create_task(connect_and_run(operator._spec, options, hooks))
+    running = asyncio.create_task(start(operator._spec, options, hooks))
 
     def stop() -> None:
         if running.cancel():

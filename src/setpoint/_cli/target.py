@@ -23,7 +23,7 @@ BUNDLED = {
     "kata": "setpoint.operators.kata.controller:operator",
     "ingress": "setpoint.operators.ingress.controller:operator",
 }
-_FORMS = f"file.py, module:attribute, or one of {', '.join(BUNDLED)}"
+FORMS = f"file.py, module:attribute, or one of {', '.join(BUNDLED)}"
 
 
 class Loaded(NamedTuple):
@@ -36,7 +36,7 @@ def parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> Loaded:
     """Adds TARGET and its flags to a command's own, and parses them all."""
     parser.allow_abbrev = False
     name = _target_in(parser, arguments)  # the flags are known only once TARGET is
-    parser.add_argument("target", metavar="TARGET", help=_FORMS)
+    parser.add_argument("target", metavar="TARGET", help=FORMS)
     found = None if name is None else _find(name)
     if callable(found):
         add_flags(parser, found)
@@ -64,14 +64,17 @@ def _target_in(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> str
     return None
 
 
-def _find(target: str) -> object:
+def split(target: str) -> tuple[str, str]:
+    """The file or module, and the attribute if one is named."""
     source, _, attribute = BUNDLED.get(target, target).partition(":")
-    if source.endswith(".py"):
-        module = _load_file(Path(source))
-    elif attribute and all(part.isidentifier() for part in source.split(".")):
-        module = _load_module(source)
-    else:
-        raise UsageError(f"{target!r} is not a TARGET; give {_FORMS}")
+    if not (source.endswith(".py") or (attribute and all(part.isidentifier() for part in source.split(".")))):
+        raise UsageError(f"{target!r} is not a TARGET; give {FORMS}")
+    return source, attribute
+
+
+def _find(target: str) -> object:
+    source, attribute = split(target)
+    module = _load_file(Path(source)) if source.endswith(".py") else _load_module(source)
     if not attribute:
         operators = {id(value): name for name, value in vars(module).items() if isinstance(value, Operator)}
         if not operators:

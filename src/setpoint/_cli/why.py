@@ -1,18 +1,17 @@
 """`setpoint why`."""
 
 import argparse
-import http.client
 import json
+import socket
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from typing import Any
-from urllib.parse import urlencode
 
-from setpoint._cli.address import address
+from setpoint._cli import journal
+from setpoint._cli.address import address, namespace
+from setpoint._cli.journal import Report
 from setpoint._model.errors import UsageError
 from setpoint._model.printable import printable
-
-Report = dict[str, Any]
+from setpoint._spec.options import HostPort
 
 _MAX_WAITS = 20
 
@@ -28,47 +27,71 @@ def main(arguments: Sequence[str]) -> int:
         "kind", nargs="?", default="", metavar="KIND", help="a kind, its short name, or a controller"
     )
     parser.add_argument("name", nargs="?", default="", metavar="[NAMESPACE/]NAME")
-    parser.add_argument(
-        "--http", required=True, metavar="HOST:PORT", type=address, help="as given to `setpoint run`"
-    )
-    parser.add_argument("-o", "--output", choices=("text", "json"), default="text")
+    add = parser.add_argument
+    add("--kubeconfig", metavar="FILE", help="default: as kubectl finds it")
+    add("--context", metavar="NAME", help="the kubeconfig's context")
+    add("--lease-namespace", metavar="NS", type=namespace, help="look for the operator's Lease only there")
+    add("--lease-name", metavar="NAME", help="ask only the operator with that Lease")
+    add("--http", metavar="HOST:PORT", type=address, help="ask there, and look for no Lease")
+    add("-o", "--output", choices=("text", "json"), default="text")
     options = parser.parse_intermixed_args(arguments)
     kind, name = options.kind, options.name
     if not name:
         kind, _, name = kind.partition("/")  # kubectl's KIND/NAME
-    report = _ask(options.http[0], options.http[1], kind, name)
-    if options.output == "json":
-        print(json.dumps(report, indent=2))
+    if options.http is None:
+        reports, is_whole = _by_lease(options, kind, name)
     else:
-        for line in _lines(report, bool(name)):
+        for flag in ("kubeconfig", "context", "lease_namespace", "lease_name"):
+            if getattr(options, flag) is not None:
+                parser.error(f"--{flag.replace('_', '-')} has no effect with --http; leave one out")
+        reports, is_whole = {"": _at(options.http, kind, name)}, True
+    for at, (title, report) in enumerate(reports.items()):
+        if options.output == "json":
+            print(json.dumps(report, indent=2))
+            continue
+        for line in [*[""] * bool(at), *[f"# {title}"] * (len(reports) > 1), *_lines(report, bool(name))]:
             print(printable(line))
-    return 0
+    return 0 if is_whole else 1
 
 
-def _ask(host: str, port: int, kind: str, name: str) -> Report:
-    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    where = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+def _at(where: HostPort, kind: str, name: str) -> Report:
+    where = where._replace(
+        host={"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(where.host, where.host)
+    )
     try:
-        with closing(http.client.HTTPConnection(host, port, timeout=30)) as server:
-            query = urlencode({"kind": kind, "name": name}, errors="replace")
-            server.request("GET", f"/journal?{query}", headers={"Host": "localhost"})
-            body = server.getresponse().read()
+        report = journal.ask(socket.create_connection(where, journal.SECONDS), str(where), kind, name)
     except (OSError, UnicodeError) as error:
         raise UsageError(
             f"cannot reach {where}: {getattr(error, 'strerror', None) or error}; run the operator with "
-            f"--http, and if it is in a pod, use `kubectl port-forward POD {port}`"
+            f"--http, and if it is in a pod, use `kubectl port-forward POD {where.port}` or no --http here"
         ) from None
-    except http.client.HTTPException:
-        body = b""
-    try:
-        report = json.loads(body)
-    except ValueError:
-        report = None
-    if not isinstance(report, dict) or "operator" not in report:
-        raise UsageError(f"what answers at {where} is not a setpoint operator; check the port")
     if "error" in report:
         raise UsageError(report["error"])
     return report
+
+
+def _by_lease(options: argparse.Namespace, kind: str, name: str) -> tuple[dict[str, Report], bool]:
+    """The report of each operator that knows the object, and whether all the replicas of those answered."""
+    import asyncio
+
+    from setpoint._cli.replicas import ask_all
+    from setpoint._client.client import Client
+
+    client = Client(kubeconfig=options.kubeconfig, context=options.context)
+    answers = asyncio.run(ask_all(client, options.lease_namespace, options.lease_name, kind, name))
+    reports = {
+        f"{each.report['operator']}, under {each.installation}": each.report
+        for each in answers
+        if each.report
+    }
+    silences = [line for each in answers for line in each.silences]
+    if not reports:
+        raise UsageError(
+            "\n".join([*silences, *dict.fromkeys(line for each in answers for line in each.refusals)])
+        )
+    for line in silences:
+        print(f"setpoint: {printable(line)}", file=sys.stderr)
+    return reports, not any(each.report and each.silences for each in answers)
 
 
 def _lines(report: Report, of_one_object: bool) -> Iterator[str]:

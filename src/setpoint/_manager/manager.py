@@ -25,12 +25,14 @@ from setpoint._manager.leader import Elector
 from setpoint._manager.lifespans import Lifespans, Overrides
 from setpoint._manager.mandate import SHARDS_ANNOTATION, wait_out_old_shards
 from setpoint._manager.sharder import Sharder
+from setpoint._manager.whereabouts import JOURNAL_ANNOTATION, whereabouts
 from setpoint._model.errors import DefinitionError
 from setpoint._model.printable import logger_named
 from setpoint._reconcile.keys import KeyState
 from setpoint._reconcile.readers import Services
 from setpoint._spec.operator import OperatorSpec
 from setpoint._spec.options import Options
+from setpoint._webhooks.reach import pod_namespace
 from setpoint._webhooks.webhooks import Webhooks, webhooks_for
 
 log = logger_named("setpoint")
@@ -75,7 +77,7 @@ class Manager:
         self._electors = [Elector(api, name, namespace, options) for name in names if options.leader_elect]
         for elector in self._electors[1:]:
             elector.follow(self._electors[0])
-        self._api, self._lease_namespace = api, namespace
+        self._api, self._lease_namespace, self._pod_namespace = api, namespace, pod_namespace(client)
         self._fence = self._check_leases if self._electors else None
         events_fence = self._check_mandate if options.shards else self._fence
         limiter = None
@@ -136,6 +138,9 @@ class Manager:
                 from setpoint._admin.server import serving  # slow to import
 
                 self.ports = stack.enter_context(serving(self, watchdog, options))
+            for leader in self._electors[:1]:
+                found = whereabouts(leader.identity, self.name, options, self.ports, self._pod_namespace)
+                leader.annotations[JOURNAL_ANNOTATION] = str(found)
             await self._run_parts()
 
     async def _run_parts(self) -> None:

@@ -20,6 +20,7 @@ from setpoint._controller.controller import Controller
 from setpoint._manager.leader import FAILURES, LEASES, Elector, LeadLost, lease_from
 from setpoint._manager.mandate import SHARDS_ANNOTATION, Mandate
 from setpoint._manager.roster import COUNT_LABEL, Roster
+from setpoint._manager.whereabouts import JOURNAL_ANNOTATION
 from setpoint._model.printable import logger_named
 from setpoint._spec.options import Options
 
@@ -56,7 +57,7 @@ class Sharder:
         catch_up: Callable[[], None],
     ) -> None:
         assert options.shards is not None
-        self.count, self.identity = options.shards, leader.identity
+        self.count, self.identity, self._leader = options.shards, leader.identity, leader
         self._api, self._namespace, self._options = api.branch(), namespace, options
         self._controllers, self._catch_up, self._clock = controllers, catch_up, api.environment.monotonic
         self._wake, self._tasks = asyncio.Event(), TaskSet()
@@ -192,6 +193,7 @@ class Sharder:
     def _elector(self, name: str, labels: dict[str, str]) -> Elector:
         elector = Elector(self._api, name, self._namespace, self._options, self.identity)
         elector.labels = {**self.roster.labels, **labels}
+        elector.annotations = {JOURNAL_ANNOTATION: self._leader.annotations.get(JOURNAL_ANNOTATION)}
         return elector
 
     async def _serve_new(self) -> None:

@@ -100,14 +100,20 @@ class LocalCluster:
                     self._kill(name)
         self.kubeconfig = self._write_kubeconfig("admin", self._admin)
         if self._controller_manager:
-            self._spawn(
-                "kube-controller-manager",
-                f"--kubeconfig={self.kubeconfig}",
-                "--controllers=garbagecollector,namespace",
-                "--leader-elect=false",
-                "--secure-port=0",
-                "--kube-api-qps=200",
-            )
+            self._restart_controller_manager()
+
+    def _restart_controller_manager(self) -> None:
+        """Its garbage collector looks for new kinds as it starts, and after that only every 30 s."""
+        if "kube-controller-manager" in self._processes:
+            self._kill("kube-controller-manager")
+        self._spawn(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            "--controllers=garbagecollector,namespace",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+        )
 
     def _start_etcd(self, peer_port: int) -> None:
         clients, peers = f"https://127.0.0.1:{self._etcd_port}", f"https://127.0.0.1:{peer_port}"

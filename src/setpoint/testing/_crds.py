@@ -11,14 +11,14 @@ from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource, require_kind, untyped
 from setpoint._model.schema import crd_for
 
-_Definition = untyped("apiextensions.k8s.io/v1", "CustomResourceDefinition", namespaced=False)
+Definition = untyped("apiextensions.k8s.io/v1", "CustomResourceDefinition", namespaced=False)
 _SECONDS = 60.0
 
 
 async def install_crds(client: Client, *sources: type[Resource] | str | os.PathLike[str]) -> None:
     """Installs the CRD of each model, and those in each file or folder, and waits until they are served."""
     definitions = [each for source in sources for each in _definitions(source)]
-    await asyncio.gather(*(_install(client, definition) for definition in definitions))
+    await asyncio.gather(*(install_definition(client, definition) for definition in definitions))
 
 
 def _definitions(source: type[Resource] | str | os.PathLike[str]) -> list[dict[str, Any]]:
@@ -34,15 +34,15 @@ def _definitions(source: type[Resource] | str | os.PathLike[str]) -> list[dict[s
         else [path]
     )
     found = [
-        each.data for each in read_documents(map(str, files)) if each.data.get("kind") == _Definition.kind
+        each.data for each in read_documents(map(str, files)) if each.data.get("kind") == Definition.kind
     ]
     if not found:
         raise UsageError(f"{source} holds no CustomResourceDefinition; name a file or folder that does")
     return found
 
 
-async def _install(client: Client, definition: dict[str, Any]) -> None:
-    spec = (await client.apply(_Definition(body=definition))).body["spec"]
+async def install_definition(client: Client, definition: dict[str, Any]) -> None:
+    spec = (await client.apply(Definition(body=definition))).body["spec"]
     version = next(each["name"] for each in spec["versions"] if each["served"])
     kind = untyped(
         f"{spec['group']}/{version}", spec["names"]["kind"], namespaced=spec["scope"] == "Namespaced"

@@ -20,8 +20,10 @@ from setpoint._reconcile.keys import KeyState
 _MOST_FOUND = 50
 
 
-class _Dependent(NamedTuple):
-    state: KeyState
+class _Group(NamedTuple):
+    """The keys that depend on something in one way."""
+
+    keys: set[KeyState]
     how: str
     writes: bool = False
 
@@ -55,7 +57,7 @@ def of_object(operator: OperatorView, query: Query) -> Json:
     return {
         "link": nodes.object_link((kind, key)),
         "exists": any(key in store.entries for store in stores),
-        "waking": len({each.state for each in found}),
+        "waking": len(_keys_in(found)),
         "writers": _side((each for each in found if each.writes), query),
         "readers": _side((each for each in found if not each.writes), query),
         "otherLists": sum(bool(each.topics) for each in unmatched),
@@ -77,20 +79,18 @@ def of_topic(operator: OperatorView, query: Query) -> Json:
 
 def count_dependents(operator: OperatorView, address: Address, but: KeyState) -> int:
     stores = _stores_with(operator, *address)
-    return len({each.state for each in _dependents(operator, stores, address[1])} - {but})
+    return len(_keys_in(_dependents(operator, stores, address[1])) - {but})
 
 
 def _stores_with(operator: OperatorView, kind: GroupKind, key: Key) -> list[Store]:
     return [store for _, store in all_stores(operator) if store.group_kind is kind and store.covers(key)]
 
 
-def _dependents(operator: OperatorView, stores: list[Store], key: Key) -> Iterator[_Dependent]:
+def _dependents(operator: OperatorView, stores: list[Store], key: Key) -> Iterator[_Group]:
     for store in stores:
         for controller in operator.controllers:
             if store in controller.stores and (state := controller.keys.get(key)):
-                yield _Dependent(
-                    state, "its own object" + ", through wake_on" * bool(controller.spec.wake_on)
-                )
+                yield _Group({state}, "its own object" + ", through wake_on" * bool(controller.spec.wake_on))
         for topic in list(store.topics.on(key)):
             about = topic.describe()
             for each in _through(topic, aspect_text(about), set()):
@@ -99,22 +99,33 @@ def _dependents(operator: OperatorView, stores: list[Store], key: Key) -> Iterat
             yield from _through(listed, subscription_text(listed.describe()), set())
 
 
-def _through(topic: Topic, how: str, seen: set[Topic]) -> Iterator[_Dependent]:
+def _through(topic: Topic, how: str, seen: set[Topic]) -> Iterator[_Group]:
     """A source that reads the topic passes a change on, if its own value then differs."""
     seen.add(topic)
-    for subscriber in list(topic.subscribers()):
-        if isinstance(subscriber, KeyState):
-            yield _Dependent(subscriber, how)
-        elif isinstance(subscriber, SourceValue) and subscriber not in seen:
-            yield from _through(subscriber, f"through the source {subscriber}", seen)
+    subscribers = list(topic.subscribers())
+    yield _Group({each for each in subscribers if isinstance(each, KeyState)}, how)
+    for value in [each for each in subscribers if isinstance(each, SourceValue)]:
+        if value not in seen:
+            yield from _through(value, f"through the source {value}", seen)
 
 
-def _side(found: Iterable[_Dependent], query: Query) -> Json:
-    ways: dict[KeyState, dict[str, None]] = {}
-    for each in found:
-        ways.setdefault(each.state, {})[each.how] = None
+def _keys_in(groups: Iterable[_Group]) -> set[KeyState]:
+    return set[KeyState]().union(*(each.keys for each in groups))
+
+
+def _side(found: Iterable[_Group], query: Query) -> Json:
+    keys = _keys_in(groups := list(found))
     first = nsmallest(
-        nodes.most_nodes(query), ways, key=lambda state: (state.controller.spec.name, state.key)
+        nodes.most_nodes(query), keys, key=lambda state: (state.key, state.controller.spec.name)
     )
-    shown = [{"type": "reconciler", **nodes.key_json(each), "how": "; ".join(ways[each])} for each in first]
-    return {"nodes": shown, "total": len(ways)}
+    ways: dict[KeyState, dict[str, None]] = {state: {} for state in first}
+    shown = set(first)
+    for group in groups:
+        for state in group.keys & shown:
+            ways[state][group.how] = None
+    return {
+        "nodes": [
+            {"type": "reconciler", **nodes.key_json(each), "how": "; ".join(ways[each])} for each in first
+        ],
+        "total": len(keys),
+    }

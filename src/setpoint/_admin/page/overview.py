@@ -29,6 +29,10 @@ def overview(operator: OperatorView, watchdog: Watchdog) -> Json:
         "reasons": _reasons([state for states in keys.values() for state in states if state.problem]),
         "controllers": [_controller(each, states) for each, states in keys.items()],
         "watches": [_watch(each) for each in informers if not each.is_remote or each.is_broken],
+        "webhooks": [
+            {"path": path, "calls": sum(route.seconds.counts), "failed": route.statuses[500]}
+            for path, route in (operator.webhooks.routes if operator.webhooks else {}).items()
+        ],
         "sources": [_source(each) for each in operator.sources],
         "clusters": sorted(map(_cluster, clusters), key=lambda each: (not each["error"], each["name"])),
         "leases": [{"name": name, "held": held} for name, held in operator.leases.items()],
@@ -60,7 +64,9 @@ def _problems(
             yield {"state": "failing", "text": f"{informer} is not being watched: {informer.error}"}
         elif informer.required and not informer.synced.is_set():
             yield {"state": "pending", "text": f"{informer} has not been listed yet"}
-    for name in sorted(operator.controllers[0].services.warned):
+    if operator.webhooks is not None and (problem := operator.webhooks.problem):
+        yield {"state": "pending", "text": problem.capitalize()}
+    for name in sorted({name for each in operator.controllers for name in list(each.services.warned)}):
         yield {"state": "pending", "text": f"No controller will remove the finalizer {name}"}
     fighting = [state for states in keys.values() for state in states if state.fights]
     for state in fighting[:_MOST_REASONS]:

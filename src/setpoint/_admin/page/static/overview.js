@@ -11,7 +11,7 @@ export function overview(data) {
   return [
     verdict(data),
     html("div", { class: "stack" }, data.controllers.map((each) => controller(each, data.clock))),
-    html("div", { class: "columns" }, [watches, sources, clusters, replicas].map((part) => part(data))),
+    html("div", { class: "columns" }, [watches, sources, webhooks, clusters, replicas].map((part) => part(data))),
   ];
 }
 
@@ -102,6 +102,12 @@ function sources(data) {
   ]);
   const columns = { source: "", values: "number", calls: "number", state: "state" };
   return rows.length > 0 && card("Sources", scrolling("Sources", table(columns, rows)));
+}
+
+function webhooks(data) {
+  const rows = data.webhooks.map((each) => [each.path, number(each.calls), number(each.failed)]);
+  const columns = { path: "", calls: "number", failed: "number" };
+  return rows.length > 0 && card("Webhooks", scrolling("Webhooks", table(columns, rows)));
 }
 
 function clusters(data) {
