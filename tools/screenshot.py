@@ -1,6 +1,6 @@
 """Takes the manual's picture of the page: `python -m tools.screenshot`. Give a folder to get every view.
 
-It runs a small operator on a local cluster, and needs Chromium.
+It runs a small operator on a local cluster, and needs Chromium. `pngquant` then makes the file smaller.
 """
 
 import asyncio

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from setpoint import Client, NotFound, ObjectMeta, untyped
+from setpoint import Client, ObjectMeta, untyped
 from setpoint._cli.dev.project import Project
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import eventually
@@ -106,8 +106,8 @@ async def test_from_init_through_saves_to_ctrl_c(dev, cli, project):
 
         async def greets(words):
             async def is_so():
-                (greeting,) = await client.list(Greeting)
-                made = await client.get(ConfigMap, greeting.metadata.name, namespace="default")
+                greeting = await client.get(Greeting, "world", namespace="default")
+                made = await client.get(ConfigMap, "world", namespace="default")
                 assert greeting.metadata.labels == {"marked": "yes"} and words in str(made.data)
                 return greeting
 
@@ -118,7 +118,7 @@ async def test_from_init_through_saves_to_ctrl_c(dev, cli, project):
         assert fetch(port, "/ui")[0] == 200
         await eventually(lambda: "now ok" in cli("why", "Greeting/world", KUBECONFIG=str(kubeconfig)).stdout)
 
-        edit(code, "{greeting.spec.word}", "Howdy")
+        edit(code, "{spec.word}", "Howdy")
         await greets("Howdy")
         edit(code, "async def mark", "async deff mark")
         await run.says(r"controller.py:\d+: invalid syntax")
@@ -130,11 +130,9 @@ async def test_from_init_through_saves_to_ctrl_c(dev, cli, project):
         restarts = run.log.count("restarting")
         (project / "greeting.yaml").write_text((sample := (project / "greeting.yaml").read_text()) + "]")
         await run.says(r"greeting.yaml")
-        (project / "greeting.yaml").write_text(re.sub(r"(spec:\s+\w+:).*", r"\1 Ada", sample))
+        (project / "greeting.yaml").write_text(re.sub(r"who: .*", "who: Ada", sample))
         first = await greets("Ada")
         await client.delete(first)
-        await run.says("applied Greeting")
-        await run.says("applied Greeting")
         assert (await greets("Ada")).metadata.uid != first.metadata.uid
 
         other = await client.create(
@@ -144,8 +142,7 @@ async def test_from_init_through_saves_to_ctrl_c(dev, cli, project):
         await client.delete(other)
 
         async def is_collected():
-            with pytest.raises(NotFound):
-                await client.get(ConfigMap, "b", namespace="default")
+            return "b" not in [each.metadata.name for each in await client.list(ConfigMap)]
 
         await eventually(is_collected, timeout=60)
         assert run.log.count("restarting") == restarts

@@ -52,6 +52,8 @@ def main(arguments: Sequence[str]) -> int:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
     print(f"Wrote {folder}. Next:\n\n  cd {shlex.quote(str(folder))}")
     print("  python3 -m venv .venv && . .venv/bin/activate\n  pip install -e '.[test]'\n  pytest")
+    package = next(path for path in files if path.endswith("/controller.py")).partition("/")[0]
+    print(f"  setpoint dev {package}.controller:operator --apply greeting.yaml")
     return 0
 
 

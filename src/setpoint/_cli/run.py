@@ -40,7 +40,7 @@ def flag_parser() -> argparse.ArgumentParser:
     add("--leader-elect", **switch, help="run passes only while holding the operator's Lease")
     add_scaling_flags(parser)
     add("--lease-namespace", metavar="NAME", help="default: the pod's namespace, or the context's")
-    add("--http", **listener, help="serve the probes, /metrics and the journal")
+    add("--http", **listener, help="serve the probes, /metrics, the journal and the page at /ui")
     add("--webhooks", **listener, help="serve the validators, mutators and conversions, over TLS")
     add(
         "--webhook-cert-dir",
