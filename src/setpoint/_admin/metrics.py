@@ -12,6 +12,7 @@ from setpoint._cluster.cluster import Cluster
 from setpoint._controller.controller import Controller
 from setpoint._controller.sources import SourceRunner
 from setpoint._journal.stats import BUCKETS, Histogram
+from setpoint._webhooks.webhooks import Webhooks
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -157,6 +158,36 @@ def _of_shards(shards: ShardsView | None) -> Iterator[Metric]:
         )
 
 
+def _of_webhooks(webhooks: Webhooks | None) -> Iterator[Metric]:
+    if webhooks is None:
+        return
+    prefix, routes, reviewers = "controller_runtime_webhook", webhooks.routes.items(), webhooks.reviewers
+    calls = (((str(code), path), n) for path, route in routes for code, n in dict(route.statuses).items())
+    yield _family(Counter, f"{prefix}_requests", "Calls of a webhook", "code webhook", calls)
+    under_way = (([path], route.in_flight) for path, route in routes)
+    yield _family(Gauge, f"{prefix}_requests_in_flight", "Calls under way", "webhook", under_way)
+    family = HistogramMetricFamily(f"{prefix}_latency_seconds", "Length of a call", labels=["webhook"])
+    for path, route in routes:
+        family.add_metric([path], _buckets(route.seconds), route.seconds.sum)
+    yield family
+    errors = [((), sum(each.results["error"] for each in reviewers))]
+    yield _family(Counter, f"{prefix}_panics", "Reviews that ended in an exception", "", errors)
+    verdicts = (
+        ((result, each.spec.path), each.results[result])
+        for each in reviewers
+        for result in ("allowed", "denied", "error", "timeout")
+    )
+    yield _family(Counter, "setpoint_webhook_reviews", "Reviews", "result webhook", verdicts)
+    conversions = (
+        ((kind, result), each.results[result])
+        for (_, kind), each in webhooks.converters.items()
+        for result in ("converted", "unfit", "failed")
+    )
+    yield _family(
+        Counter, "setpoint_conversions", "Objects asked for in another version", "kind result", conversions
+    )
+
+
 def _buckets(histogram: Histogram) -> list[tuple[str, float]]:
     return list(zip(_BOUNDS, accumulate(histogram.counts), strict=True))
 
@@ -173,6 +204,7 @@ def collect(operator: OperatorView) -> list[Metric]:
         *_of_sources(operator.sources),
         *_of_fleet(operator.fleet.clusters),
         *_of_shards(operator.sharder),
+        *_of_webhooks(operator.webhooks),
         _family(Counter, "rest_client_requests", "Requests to the API server", "code host method", requests),
         _family(Gauge, "leader_election_master_status", "1 on the leader, 0 on a standby", "name", leading),
         _family(

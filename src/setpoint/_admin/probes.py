@@ -21,7 +21,11 @@ def unready(operator: OperatorView) -> list[str]:
     return problems + [
         f"{informer} has not been listed yet" + (f": {informer.error}" if informer.error else "")
         for informer in _required(operator)
-        if not informer.synced.is_set()
+        # Until a replica is ready, its Service sends it none of the conversions that such a list needs.
+        if not (
+            informer.synced.is_set()
+            or (operator.webhooks and operator.webhooks.converts(informer.store.kind))
+        )
     ]
 
 

@@ -7,6 +7,7 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
+from setpoint._admin.denials import denials_of, reviewers_named
 from setpoint._admin.lookup import names_of, parents_of, stores_named
 from setpoint._admin.view import OperatorView, ShardsView
 from setpoint._cache.causes import Cause, Signal
@@ -26,19 +27,21 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
     controllers = [each for each in operator.controllers if not kind or kind.lower() in _names(each)]
     whole = bool(path) or (bool(kind) and all(each.kind is None for each in controllers))
     states = [state for each in controllers for state in _find(each, path)] if path else []
-    children = {} if states or not path else _parents(operator, kind, path)
+    reviewers = reviewers_named(operator, kind)
+    denials = denials_of(reviewers, path)
+    children = {} if states or not path else _parents(operator, kind, path, must_exist=not reviewers)
     if children:
         states = list(children)
         controllers = [each for each in operator.controllers if any(s.controller is each for s in states)]
-    elif not controllers and kind:
+    elif not (controllers or reviewers) and kind:
         known = dict.fromkeys(each.kind.kind if each.kind else each.name for each in operator.controllers)
         raise UsageError(
             f"{operator.name} has no controller for {kind}; ask about one of: {', '.join(known)}"
         )
     elif path:
-        if not states and operator.sharder is not None:
+        if not (states or denials) and operator.sharder is not None:
             _refuse_if_elsewhere(operator, operator.sharder, controllers, path)
-        if not states and all(each.started for each in controllers):
+        if controllers and not (states or denials) and all(each.started for each in controllers):
             raise UsageError(
                 f"{operator.name} knows no {kind} {path}: it does not exist, or is outside the controller's "
                 "Scope; check the namespace and name"
@@ -69,6 +72,7 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
             if f.is_broken
         ],
         "keys": keys,
+        "denials": denials,
     }
 
 
@@ -99,12 +103,12 @@ def _names(controller: Controller) -> list[str]:
     return [controller.name.lower(), *(names_of(controller.access.cluster, kind) if kind else ())]
 
 
-def _parents(operator: OperatorView, kind: str, path: str) -> dict[KeyState, str]:
+def _parents(operator: OperatorView, kind: str, path: str, *, must_exist: bool) -> dict[KeyState, str]:
     """The keys that write or own the object, each with the object's address. Empty for an unknown kind."""
     stores = stores_named(operator, kind)
     if parents := parents_of(operator, stores, path):
         return parents
-    if stores and not any(kind.lower() in _names(each) for each in operator.controllers):
+    if must_exist and stores and not any(kind.lower() in _names(each) for each in operator.controllers):
         elsewhere = ", or its owner is in another replica's shard" if operator.sharder else ""
         raise UsageError(
             f"no key of {operator.name} writes or owns {stores[0].kind.kind} {path}: it is someone else's, "

@@ -16,6 +16,7 @@ COMMANDS = {
     "cluster": "run a local etcd and kube-apiserver until Ctrl-C",
     "why": "show why an object's last passes ran, and what it waits on",
     "manifests": "print an operator's CRDs, RBAC and Deployment",
+    "migrate": "rewrite stored objects in their kind's stored version",
     "models": "write typed models from CRDs",
     "init": "lay out a new operator project",
     "karmada": "ask Karmada's scheduler where bindings would go, with no cluster",

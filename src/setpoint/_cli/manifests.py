@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from setpoint._cli import address, target
-from setpoint._codegen.deployment import Installation, crds_for, manifests_for
+from setpoint._codegen.crds import crds_for, home_of, own_models
+from setpoint._codegen.deployment import Installation, manifests_for
 from setpoint._codegen.rbac import is_ours
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
@@ -58,7 +59,7 @@ def main(arguments: Sequence[str]) -> int:
     if getattr(options, "crds_only", False):
         if env or secrets:
             parser.error("--crds-only prints no Deployment, so --env and --env-from-secret have no effect")
-        if not (crds := crds_for(operator)):
+        if not (crds := crds_for(operator, options.deploy_namespace)):
             raise UsageError(
                 f"{options.target} has no CRD: none of its controllers runs on a kind of its own"
             )
@@ -66,7 +67,7 @@ def main(arguments: Sequence[str]) -> int:
         return 0
     if options.deploy_image is None:
         parser.error("the following arguments are required: --deploy-image")
-    namespace = options.deploy_namespace or operator.name.replace(".", "-")[:56].rstrip("-") + "-system"
+    namespace = options.deploy_namespace or home_of(operator)
     inside = _in_image(options.target)
     given = {name: getattr(options, name, None) for name in ("watch_label_selector", "shards", "lease_name")}
     flags += [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value is not None]
@@ -131,5 +132,6 @@ def _notes(operator: Operator) -> Iterator[str]:
     read, written = read - {AnyKind}, written - {AnyKind}
     for name in sorted({kind.kind for kind in own if not is_ours(kind)} - {kind.kind for kind in written}):
         yield f"{name} objects may be changed. To create or delete them, list the kind in writes=."
-    for name in sorted({kind.kind for kind in read | written if is_ours(kind)} - {kind.kind for kind in own}):
+    defined = {models[0].kind for models in own_models(operator).values()} | {kind.kind for kind in own}
+    for name in sorted({kind.kind for kind in read | written if is_ours(kind)} - defined):
         yield f"{name} gets no CRD, since no controller runs on it. If it is not yours, say external=True."

@@ -47,6 +47,7 @@ def flag_parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="has tls.crt and tls.key; their issuer registers the webhooks",
     )
+    add("--webhook-service", metavar="NS/NAME", help="to keep a certificate for; default: in a pod, its own")
     add("--log-format", choices=("text", "json"), help="default: text")
     add("-v", "--verbose", **switch, help="log the cause of each pass")
     return parser

@@ -115,6 +115,18 @@ def _lines(report: Report, of_one_object: bool) -> Iterator[str]:
         if not key["passes"]:
             yield "  The journal holds none of its passes."
         yield from _present(key)
+    yield from _denials(report.get("denials", ()))
+    if of_one_object and report["leading"] and not (keys or report["unstarted"] or report.get("denials")):
+        yield "This replica has denied no write of it lately."
+
+
+def _denials(denials: Sequence[Report]) -> Iterator[str]:
+    if denials:
+        yield from ("", "Writes that this replica has denied lately")
+    for each in denials:
+        path, dry = "/".join(filter(None, (each["namespace"], each["name"]))), " (a dry run)" * each["dryRun"]
+        yield f"  {each['time']}  {each['operation']} {each['kind']} {path} by {each['user']}{dry}"
+        yield f"    {each['webhook']}: {each['message']}"
 
 
 def _title(key: Report) -> str:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from setpoint._client.bodies import new_object
-from setpoint._codegen.rbac import is_ours, rules_for
+from setpoint._codegen.crds import crds_for
+from setpoint._codegen.rbac import rules_for
+from setpoint._codegen.webhooks import serving_webhooks, webhook_objects
 from setpoint._manager.operator import Operator
-from setpoint._model.errors import DefinitionError
-from setpoint._model.resource import AnyKind, Resource, group_of
-from setpoint._model.schema import crd_for
+from setpoint._model.resource import Resource
 from setpoint._spec.options import Options
-from setpoint._spec.scope import Scope
 
 Object = dict[str, Any]
 
@@ -39,42 +38,13 @@ def manifests_for(operator: Operator, installation: Installation) -> list[Object
     namespaces = sorted({namespace, *rules, *homes} - _ALWAYS_THERE)
     return [
         *({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": each}} for each in namespaces),
-        *crds_for(operator),
+        *crds_for(operator, namespace),
         _object(operator, "v1", "ServiceAccount", operator.name, namespace),
         *(each for where, held in rules.items() for each in _role(operator, namespace, where, held)),
         *further,
+        *webhook_objects(operator._spec, namespace, installation.watched),
         _deployment(operator, installation),
     ]
-
-
-def crds_for(operator: Operator) -> list[Object]:
-    found: dict[str, tuple[type[Resource], Object]] = {}
-    for spec in operator._spec.controllers:
-        if spec.own and is_ours(kind := spec.own._kind):
-            crd = crd_for(kind)
-            first, other = found.setdefault(crd["metadata"]["name"], (kind, crd))
-            if other != crd:
-                raise DefinitionError(
-                    f"{first.__name__} and {kind.__name__} both define {crd['metadata']['name']}; "
-                    "give external=True to the one that is partial or old"
-                )
-    for scope in (each for each in operator._spec.scopes() if each._fields and each._kind is not AnyKind):
-        for kind, crd in found.values():
-            if (group_of(kind.api_version), kind.kind) == (
-                group_of(scope._kind.api_version),
-                scope._kind.kind,
-            ):
-                _make_selectable(crd, scope)
-    return [crd for _, crd in found.values()]
-
-
-def _make_selectable(crd: Object, scope: Scope[Resource]) -> None:
-    """The server refuses a selector on a field that the CRD does not list."""
-    paths = {f".{path}" for path, _ in scope._fields if not path.startswith("metadata.")}
-    for version in crd["spec"]["versions"]:
-        if paths and scope._kind.api_version.endswith(f"/{version['name']}"):
-            listed = {each["jsonPath"] for each in version.get("selectableFields", ())}
-            version["selectableFields"] = [{"jsonPath": path} for path in sorted(paths | listed)]
 
 
 def _with_home(obj: Resource, home: str) -> Object:
@@ -156,7 +126,7 @@ def _deployment(operator: Operator, installation: Installation) -> Object:
         "serviceAccountName": operator.name,
         # No runAsUser: OpenShift picks one, and refuses any other.
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container],
+        "containers": [serving_webhooks(operator._spec, namespace, container)],
         "volumes": [{"name": "tmp", "emptyDir": {}}],
         "topologySpreadConstraints": [{**apart, "labelSelector": selector}],
     }

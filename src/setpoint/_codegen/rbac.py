@@ -10,6 +10,7 @@ from setpoint._model.schema import has_status, is_reserved
 from setpoint._spec.controller import ControllerSpec
 from setpoint._spec.options import Options, options_from
 from setpoint._spec.scope import VERBS, Scope
+from setpoint._webhooks.configurations import Definition, Service, configuration_kinds, configuration_name
 
 _READ = VERBS[:3]
 # What each subresource is asked with. Any other is changed as its object is.
@@ -50,6 +51,7 @@ def rules_for(
         permissions.add(lease._replace(name="", verb="create"))
         if options.shards:  # each replica has a Lease, whose name is not known before
             permissions |= {lease._replace(name="", verb=verb) for verb in (*_READ, "update", "delete")}
+    permissions.update(_for_certificates(operator, lease_namespace))
     if options.metrics_auth:
         permissions.add(Permission("", "authentication.k8s.io", "tokenreviews", "", "create"))
         permissions.add(Permission("", "authorization.k8s.io", "subjectaccessreviews", "", "create"))
@@ -67,6 +69,20 @@ def rules_for(
         for namespace in [""] if "nonResourceURLs" in rule else watched or [""]:
             rules.setdefault(namespace, []).append(rule)
     return dict(sorted(rules.items()))
+
+
+def _for_certificates(operator: Operator, namespace: str) -> Iterator[Permission]:
+    """Each replica keeps the webhooks' certificate in one Secret, and its CA in each `caBundle`."""
+    spec = operator._spec
+    if not spec.webhook_titles:
+        return
+    secret = Permission(namespace, "", "secrets", Service.of(spec.name, namespace).secret, "update")
+    yield from (secret._replace(verb=verb) for verb in (*_READ, "update"))
+    yield secret._replace(name="", verb="create")
+    named = [(kind, configuration_name(spec.name, namespace)) for kind in configuration_kinds(spec)]
+    for kind, name in (*named, *((Definition, each.crd_name) for each in spec.conversions.values())):
+        for verb in (*_READ, "patch"):
+            yield Permission("", group_of(kind.api_version), kind.plural, name, verb)
 
 
 def _of_controller(spec: ControllerSpec, watched: Sequence[str]) -> Iterator[Permission]:

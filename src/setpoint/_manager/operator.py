@@ -16,6 +16,7 @@ from setpoint._model.wire import to_dict
 from setpoint._reconcile.context import Context
 from setpoint._reconcile.read_context import ReadContext
 from setpoint._spec.controller import ControllerSpec
+from setpoint._spec.conversion import Conversions, kind_converted
 from setpoint._spec.operator import ObserverSpec, OperatorSpec
 from setpoint._spec.options import RunOptions, check_keywords, options_from
 from setpoint._spec.outcomes import Requeue
@@ -25,6 +26,7 @@ from setpoint._spec.webhook import FailurePolicy, Operation, WebhookSpec
 from setpoint._webhooks.review import Review
 
 R = TypeVar("R", bound=Resource)
+N = TypeVar("N", bound=Resource)
 V = TypeVar("V")
 Args = TypeVarTuple("Args")
 L = TypeVar("L", bound=Callable[[], AsyncIterator[Any]])
@@ -223,6 +225,22 @@ class Operator:
         """As `validate`, but `f` may return a changed `new`, which is then what is validated and stored."""
         options = {"operations": operations, "failure_policy": failure_policy, "timeout": timeout}
         return self._webhook(kind, reads, mutating=True, name=name, path=path, **options)
+
+    def conversion(self, source: type[R], target: type[N]) -> Callable[[Callable[[R], N]], Callable[[R], N]]:
+        """Has the pure `def f(old)` convert an object from one version of a kind to another.
+
+        The other direction is required too, and chains are followed. What `f` cannot carry over is kept in
+        an annotation, and put back on the way back.
+        """
+        kind = kind_converted(source, target)
+
+        def register(function: Callable[[R], N]) -> Callable[[R], N]:
+            conversions = self._spec.conversions.get(kind) or Conversions()
+            conversions.add(source, target, function)
+            self._spec.conversions[kind] = conversions
+            return function
+
+        return register
 
     async def run(self, *, client: Client | None = None, **options: Unpack[RunOptions]) -> None:
         """Runs until cancelled, and then gives passes under way a few seconds to finish.

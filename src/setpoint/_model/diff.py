@@ -43,7 +43,7 @@ def _rebase(old: Any, new: Any, before: Any, after: Any, stored: Any) -> Any:
     if type(before) is list and type(after) is list and type(stored) is list and len(stored) == len(before):
         items = [
             after[at] if was is None else _rebase(old[was], new[at], before[was], after[at], stored[was])
-            for at, was in enumerate(_pair(old, new, before, after))
+            for at, was in enumerate(pair(old, new, before, after))
         ]
         unchanged = len(items) == len(stored) and all(a is b for a, b in zip(items, stored, strict=True))
         return stored if unchanged else items
@@ -70,7 +70,7 @@ def _label(item: Any) -> Hashable:
     return None
 
 
-def _pair(old: Any, new: Any, before: list[Any], after: list[Any]) -> list[int | None]:
+def pair(old: Any, new: Any, before: list[Any], after: list[Any]) -> list[int | None]:
     """For each new item, the place of the old item that it continues."""
     pairs: list[int | None] = [None] * len(after)
     free = set(range(len(before)))

@@ -16,7 +16,7 @@ from setpoint._model.meta import ObjectMeta
 
 _API_VERSION = re.compile(r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z][-a-z0-9]*")
 _KEYWORDS = ("api_version", "kind", "namespaced", "plural")
-_CRD_KEYWORDS = ("external", "short_names", "columns", "scale")
+_CRD_KEYWORDS = ("external", "short_names", "columns", "scale", "also_served", "storage")
 
 
 def _plural(kind: str) -> str:
@@ -39,6 +39,12 @@ def _secret_repr(self: "Resource") -> str:
     return f"{type(self).__name__}({path_of(self.metadata.namespace, self.metadata.name)}, data=<hidden>)"
 
 
+def _check_versions(name: str, versions: Any) -> None:
+    is_list = isinstance(versions, Sequence) and not isinstance(versions, str)
+    if not (is_list and all(re.fullmatch(r"[a-z][-a-z0-9]*", str(each)) for each in versions)):
+        raise DefinitionError(f'{name} has also_served={versions!r}; list versions, as in ["v1alpha1"]')
+
+
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(msgspec.field,))
 class ResourceMeta(ModelMeta):
     def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], /, **options: Any) -> Any:
@@ -51,6 +57,9 @@ class ResourceMeta(ModelMeta):
                     "such as 'example.com/v1'"
                 )
             given.setdefault("kind", name)
+            for word, default in (("__also_served__", ()), ("__storage__", False)):  # each version's own
+                namespace.setdefault(word, default)
+        _check_versions(name, namespace.get("__also_served__", ()))
         if "kind" in given:
             given.setdefault("plural", _plural(given["kind"]))
         cls = super().__new__(mcs, name, bases, namespace, **options)
@@ -74,7 +83,8 @@ class Resource(Model, metaclass=ResourceMeta):
     Class keywords: `api_version`; `kind` (the class name); `namespaced` (True); `plural`. For generated
     CRDs: `external=True` marks someone else's kind, which gets none; `short_names`; `columns`, a mapping
     from heading to JSON path; and `scale`, the paths of the wanted replicas, the present ones and, if there
-    is one, the selector.
+    is one, the selector. `also_served` lists further versions with the same schema. The highest version is
+    stored, unless a model has `storage=True`.
     """
 
     api_version: ClassVar[str]
@@ -85,6 +95,8 @@ class Resource(Model, metaclass=ResourceMeta):
     __short_names__: ClassVar[Sequence[str]] = ()
     __columns__: ClassVar[Mapping[str, str]] = EMPTY
     __scale__: ClassVar[Sequence[str]] = ()
+    __also_served__: ClassVar[Sequence[str]] = ()
+    __storage__: ClassVar[bool] = False
 
     metadata: ObjectMeta
 
@@ -101,6 +113,8 @@ class Resource(Model, metaclass=ResourceMeta):
             short_names: Sequence[str] = ...,
             columns: Mapping[str, str] = ...,
             scale: Sequence[str] = ...,
+            also_served: Sequence[str] = ...,
+            storage: bool = ...,
         ) -> None: ...
 
 

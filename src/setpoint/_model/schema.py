@@ -83,6 +83,17 @@ def crd_for(kind: type[Resource]) -> Schema:
     }
 
 
+def fields_schema(kind: type[Resource]) -> Schema:
+    """What the model declares beside its metadata, with its defaults, even if it is external."""
+    if issubclass(kind, Untyped):
+        return {"type": "object", _OPEN: True}
+    schema = _Schemas(False).of(types.type_info(kind), kind.__name__)
+    own = ("apiVersion", "kind", "metadata")
+    properties = {name: each for name, each in schema["properties"].items() if name not in own}
+    required = [name for name in schema.get("required", ()) if name not in own]
+    return {"type": "object", "properties": properties, "required": required}
+
+
 def _scale(kind: type[Resource]) -> Schema:
     paths, names = kind.__scale__, ("specReplicasPath", "statusReplicasPath", "labelSelectorPath")
     if isinstance(paths, str) or len(paths) not in (2, 3):

@@ -97,6 +97,13 @@ def terms_of(selector: LabelSelector) -> tuple[Term, ...]:
     return tuple(sorted(terms, key=lambda term: (term[0], term[1], sorted(term[2]))))
 
 
+def are_valid(labels: Mapping[str, str], annotations: Mapping[str, str]) -> bool:
+    """Whether Kubernetes allows these keys, and these labels' values."""
+    keys = (*labels, *map(str.lower, annotations))
+    is_text = all(isinstance(each, str) for each in annotations.values())
+    return is_text and all(map(_KEY.fullmatch, keys)) and all(map(_VALUE.fullmatch, labels.values()))
+
+
 def satisfies(labels: Mapping[str, str], terms: tuple[Term, ...]) -> bool:
     for key, operator, values in terms:
         held = labels.get(key) in values if values else key in labels

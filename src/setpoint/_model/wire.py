@@ -16,6 +16,7 @@ from setpoint._model.errors import DecodeError, UsageError
 from setpoint._model.quantity import Quantity
 from setpoint._model.resource import AnyKind, Resource, Untyped, is_secret, kind_of_manifest, path_of
 from setpoint._model.rough_json import MAX_DEPTH, is_too_deep, masked
+from setpoint._model.unconverted import refusing_stand_ins
 
 M = TypeVar("M", bound=Model)
 
@@ -111,7 +112,7 @@ _decoders: dict[type[Model], Callable[[bytes], Any]] = {}
 
 def decoder_for(kind: type[M]) -> Callable[[bytes], M]:
     """Turns JSON text into a `kind`. Made once per model."""
-    return _decoders.get(kind) or _decoders.setdefault(kind, _make_decoder(kind))
+    return _decoders.get(kind) or _decoders.setdefault(kind, refusing_stand_ins(kind, _make_decoder(kind)))
 
 
 def _make_decoder(kind: type[Model]) -> Callable[[bytes], Any]:

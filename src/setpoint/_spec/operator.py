@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from setpoint._model.errors import DefinitionError
 from setpoint._model.resource import Resource
 from setpoint._spec.controller import FINALIZER_PREFIX, ControllerSpec
+from setpoint._spec.conversion import Conversions
 from setpoint._spec.scope import Scope
 from setpoint._spec.signatures import name_of
 from setpoint._spec.source import Source
@@ -36,6 +37,7 @@ class OperatorSpec:
     objects: tuple[Resource, ...] = ()  # further ones for `manifests` to print
     env: tuple[dict[str, Any], ...] = ()  # the Deployment's EnvVars and EnvFromSources, as JSON
     webhooks: list[WebhookSpec] = field(default_factory=list)
+    conversions: dict[tuple[str, str], Conversions] = field(default_factory=dict)  # by group and kind
 
     def add_controller(self, new: ControllerSpec) -> None:
         if any(other.name == new.name for other in self.controllers):
@@ -81,7 +83,7 @@ class OperatorSpec:
     @property
     def webhook_titles(self) -> list[str]:
         """One for each thing that `--webhooks` would serve."""
-        return [str(each) for each in self.webhooks]
+        return [str(each) for each in (*self.webhooks, *self.conversions.values())]
 
     def unclaimed(self, finalizers: Iterable[str]) -> list[str]:
         """Those that a controller of this operator once added, and that none will remove."""

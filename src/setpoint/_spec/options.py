@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from setpoint._model.errors import UsageError
+from setpoint._model.names import DNS_LABEL
 from setpoint._model.selectors import as_selector
 from setpoint._spec.signatures import is_positive
 
@@ -43,6 +44,7 @@ class RunOptions(TypedDict, total=False):
     tls_ciphers: Sequence[str] | None
     webhooks: str | None
     webhook_cert_dir: str | os.PathLike[str] | None
+    webhook_service: str | None
     log_format: Literal["text", "json"] | None
     verbose: bool | None
 
@@ -101,6 +103,7 @@ class Options:
     tls_ciphers: Sequence[str] = ()
     webhooks: str | None = None
     webhook_cert_dir: str | os.PathLike[str] | None = None
+    webhook_service: str | None = None
     log_format: str | None = None
     verbose: bool = False
 
@@ -113,6 +116,13 @@ class Options:
         for namespace in self.watch_namespaces:
             namespace_name(namespace)
         as_selector(self.watch_label_selector)
+        if self.webhook_service is not None:
+            if not re.fullmatch(f"{DNS_LABEL}/{DNS_LABEL}", self.webhook_service):
+                raise UsageError(f"the webhooks' Service is {self.webhook_service!r}; give NAMESPACE/NAME")
+            if self.webhook_cert_dir is not None:
+                raise UsageError(
+                    "give the webhooks a Service to make a certificate for, or a folder with one"
+                )
         if self.shards is not None and not (type(self.shards) is int and 1 <= self.shards <= MAX_SHARDS):
             raise UsageError(f"shards is {self.shards!r}; give a whole number from 1 to {MAX_SHARDS}")
         for name in ("qps", "burst", "lease_duration", "renew_deadline", "retry_period"):
@@ -145,7 +155,7 @@ _NEEDS = {
     "lenient_healthz": ("http", "probes"),
     "metrics_auth": ("http", "metrics"),
     "burst": ("qps",),
-    "webhook_cert_dir": ("webhooks",),
+    **dict.fromkeys(("webhook_cert_dir", "webhook_service"), ("webhooks",)),
 }
 
 
@@ -164,6 +174,8 @@ def options_from(defaults: Mapping[str, Any], given: Mapping[str, Any], *, as_fl
     chosen = {name: value for name, value in (*defaults.items(), *given.items()) if value is not None}
     if not chosen.get("leader_elect") and not given.get("shards"):
         chosen.pop("shards", None)
+    if given.get("webhook_service") and not given.get("webhook_cert_dir"):
+        chosen.pop("webhook_cert_dir", None)
     options = Options(**chosen)
 
     def spell(name: str) -> str:

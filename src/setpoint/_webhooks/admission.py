@@ -71,7 +71,7 @@ class Reviewer:
         self.spec, self.reach = spec, Reach(spec, home)
         self.access = Access(str(spec), cluster, spec.reads)
         self.denials: deque[Denial] = deque(maxlen=MAX_DENIALS)
-        self.results: Counter[str] = Counter()  # allowed, denied or error
+        self.results: Counter[str] = Counter()  # allowed, denied, error or timeout
         self._api, self._services, self._decode = api, services, decoder_for(spec.kind)
         self._logger = logger_named(f"setpoint.{services.operator.name}.{spec.short_name}")
 
@@ -98,7 +98,7 @@ class Reviewer:
                 patch = await self._review(reader, request, raw)
         except BaseException as raised:
             if limit.expired():
-                self.results["error"] += 1
+                self.results["timeout"] += 1
                 log.warning("%s took longer than its timeout of %d s", spec, spec.timeout)
                 raise Unanswerable(504, f"{spec} took longer than {spec.timeout} s") from None
             if isinstance(raised, (KeyboardInterrupt, GeneratorExit)) or _is_cancellation(raised):

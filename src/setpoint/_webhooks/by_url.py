@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from base64 import b64encode
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from contextlib import suppress
 
 from setpoint._client.api import JSON, Api
@@ -12,7 +13,7 @@ from setpoint._client.listing import Selection, take_snapshot
 from setpoint._client.tasks import TaskSet
 from setpoint._model.errors import UsageError
 from setpoint._model.printable import logger_named
-from setpoint._model.resource import Resource
+from setpoint._model.resource import Resource, untyped
 from setpoint._model.selectors import as_selector
 from setpoint._model.wire import encode
 from setpoint._spec.operator import OperatorSpec
@@ -20,13 +21,17 @@ from setpoint._spec.options import HostPort
 from setpoint._webhooks import certificates
 from setpoint._webhooks.configurations import (
     NAME_LABEL,
+    Definition,
     Mutating,
     Object,
     Validating,
     configuration,
     configuration_kinds,
     configuration_name,
+    conversion,
 )
+from setpoint._webhooks.conversion.converter import Converter
+from setpoint._webhooks.definitions import client_config_of, disown, fetch_definition, patch_conversion
 from setpoint._webhooks.probe import Probe
 from setpoint._webhooks.reach import Home
 from setpoint._webhooks.tls import Certificate
@@ -35,24 +40,35 @@ from setpoint._webhooks.upkeep import keep_up, settle
 log = logger_named("setpoint")
 
 _LEAVING_SECONDS = 1.5
+_Service = untyped("v1", "Service")
 
 
 class ByUrl:
     """The process that started last is the one that is called. When that stops, another takes its place.
 
-    Nothing is registered where the same operator is installed behind a Service.
+    Nothing is registered where the same operator is installed behind a Service. A CRD's conversion is never
+    taken back: without it the server would drop the fields that differ between versions.
     """
 
-    def __init__(self, operator: OperatorSpec, api: Api, home: Home, probe: Probe, address: HostPort) -> None:
+    def __init__(
+        self,
+        operator: OperatorSpec,
+        api: Api,
+        home: Home,
+        probe: Probe,
+        address: HostPort,
+        converters: Sequence[Converter],
+    ) -> None:
         self._operator, self._api, self._home, self._probe = operator, api, home, probe
         self._address = address._replace(host=_reachable(address.host))
         self._name = configuration_name(operator.name, "")
         self._kinds = configuration_kinds(operator)
         self._registered: list[type[Resource]] = []
-        self._is_new = True
+        self._converters, self._is_new = converters, True
+        self._converting: list[Converter] = []
 
     async def prepare(self, certificate: Certificate) -> None:
-        self._identity = certificates.issue(self._address.host, self._api.environment.wall())
+        self._identity = certificates.issue(self._address.host, self._api.environment.wall(), for_url=True)
         certificate.use(self._identity.certificate, self._identity.key)
 
     async def start(self, port: int, tasks: TaskSet) -> None:
@@ -68,7 +84,11 @@ class ByUrl:
         self._is_new = False
         for kind in self._kinds:
             await self._probe.wait(kind, self._where)
-        tasks.start(keep_up(self._api, [Selection(k, None, self._name) for k in self._kinds], self._register))
+        for converter in self._converting:
+            await self._probe.wait_for_conversion(converter, self._where)
+        watched = [Selection(kind, None, self._name) for kind in self._kinds]
+        watched += [Selection(Definition, None, each.conversions.crd_name) for each in self._converters]
+        tasks.start(keep_up(self._api, watched, self._register))
 
     async def stop(self) -> None:
         """The port must still be open: the server calls it until the removal is in effect."""
@@ -115,7 +135,30 @@ class ByUrl:
             else:
                 wanted["metadata"]["resourceVersion"] = str(stored.version)
                 await self._api.send("PUT", endpoint.item(stored.key), encode(wanted))
+        for converter in self._converters:
+            await self._register_conversion(converter)
         return math.inf
+
+    async def _register_conversion(self, converter: Converter) -> None:
+        stored = await fetch_definition(self._api, converter)
+        if stored is None or len(stored.parsed()["spec"]["versions"]) < 2:
+            return
+        present = client_config_of(stored.parsed())
+        if "url" in present and (self._is_ours(present) or not self._is_new):
+            await disown(self._api, stored)
+        elif "service" in present and await self._is_served(present):
+            if self._is_new:
+                log.warning("the CRD %s calls a Service, so this process converts nothing", stored.key[1])
+        else:
+            wanted = conversion(lambda path: {**self._where(path), "service": None})
+            await patch_conversion(self._api, stored, wanted)
+            self._converting += [converter] * self._is_new
+
+    async def _is_served(self, client_config: Object) -> bool:
+        """A CRD that was installed alone names a Service that does not exist, and has no CA but ours."""
+        key = client_config["service"]["namespace"], client_config["service"]["name"]
+        held = certificates.authorities_in(b64decode(client_config.get("caBundle") or ""), 0)
+        return not all(map(certificates.is_for_url, held)) or bool(await self._api.fetch(_Service, key))
 
     async def _remove(self, kind: type[Resource]) -> bool:
         stored = await self._api.fetch(kind, ("", self._name))

@@ -19,6 +19,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 LIFETIME_SECONDS = 365 * 86_400.0
 SKEW_SECONDS = 3600.0  # by which the API server's clock may be behind
 
+_URL_TITLE = "setpoint URL CA"
 _PEM = serialization.Encoding.PEM
 
 
@@ -40,10 +41,11 @@ def _subject_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def issue(host: str, now: float) -> Identity:
+def issue(host: str, now: float, *, for_url: bool = False) -> Identity:
     signer, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     serial, moment = x509.random_serial_number(), datetime.fromtimestamp(now, UTC)
-    issuer = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"setpoint webhooks CA {serial:x}")])
+    title = _URL_TITLE if for_url else "setpoint Service CA"
+    issuer = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"{title} {serial:x}")])
 
     def draft(subject: x509.Name, holder: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
         return x509.CertificateBuilder(
@@ -85,6 +87,10 @@ def renewal_time(identity: Identity, host: str) -> float:
             ends = min(each.not_valid_after_utc for each in (authority, certificate)).timestamp()
             return ends - max(ends - begins, 0) / 3
     return 0.0
+
+
+def is_for_url(authority: bytes) -> bool:
+    return x509.load_pem_x509_certificate(authority).subject.rfc4514_string().startswith(f"CN={_URL_TITLE}")
 
 
 def authorities_in(bundle: bytes, now: float) -> list[bytes]:

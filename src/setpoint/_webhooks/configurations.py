@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from setpoint._model.resource import Resource, group_of, untyped
 from setpoint._spec.operator import OperatorSpec
-from setpoint._spec.webhook import DOMAIN, WebhookSpec
+from setpoint._spec.webhook import CONVERT_PATH, DOMAIN, WebhookSpec
 from setpoint._webhooks.reach import Home, Reach
 
 Object = dict[str, Any]
@@ -67,9 +67,15 @@ def configuration(operator: OperatorSpec, kind: type[Resource], home: Home, wher
     }
 
 
-def rule(kind: type[Resource], operations: tuple[str, ...], plural: str | None = None) -> Object:
+def conversion(where: ClientConfig) -> Object:
+    """A CRD's `spec.conversion`."""
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": where(CONVERT_PATH)}
+    return {"strategy": "Webhook", "webhook": webhook}
+
+
+def rule(kind: type[Resource], operations: tuple[str, ...]) -> Object:
     # Endpoints is the one built-in kind whose plural a partial model would get wrong.
-    plural = "endpoints" if (kind.api_version, kind.kind) == ("v1", "Endpoints") else plural or kind.plural
+    plural = "endpoints" if (kind.api_version, kind.kind) == ("v1", "Endpoints") else kind.plural
     return {
         "apiGroups": [group_of(kind.api_version)],
         "apiVersions": [kind.api_version.rpartition("/")[2]],

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from setpoint._client.client import Client
 from setpoint._model.field_selectors import has_fields
-from setpoint._model.resource import group_of
+from setpoint._model.resource import group_of, is_secret
 from setpoint._model.schema import is_reserved
 from setpoint._model.wire import to_dict
 from setpoint._spec.webhook import WebhookSpec
@@ -25,6 +25,7 @@ class Home(NamedTuple):
     namespace: str = ""
     lease_namespace: str = ""
     watched: Sequence[str] = ()
+    secret: str = ""  # with its certificate
 
 
 def pod_namespace(client: Client) -> str:
@@ -43,6 +44,7 @@ class Reach:
         kind, scope = spec.kind, spec.scope
         self._spec, self._is_namespace = spec, (kind.api_version, kind.kind) == ("v1", "Namespace")
         self._only = (scope._namespaces or tuple(home.watched)) if kind.namespaced else ()
+        self._own = (home.namespace, home.secret) if home.secret and is_secret(kind) else None
         self.spared: set[str] = set()
         self.lenient: set[str] = set()
         if home.namespace and (kind.namespaced or self._is_namespace):
@@ -58,7 +60,7 @@ class Reach:
         self.lenient = {each for each in self.lenient - self.spared if not self._only or each in self._only}
 
     def covers(self, namespace: str, name: str) -> bool:
-        if (name if self._is_namespace else namespace) in self.spared:
+        if (name if self._is_namespace else namespace) in self.spared or (namespace, name) == self._own:
             return False
         return (not self._only or namespace in self._only) and self._spec.scope._name in (None, name)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +10,41 @@ from setpoint._client.client import Client
 from setpoint._client.errors import ApiError
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource, require_kind, untyped
-from setpoint._model.schema import crd_for
+from setpoint._model.versions import crd_name, joined_crd, needs_converting
+from setpoint._webhooks.configurations import Definition, Service, conversion
+from setpoint._webhooks.definitions import client_config_of
 
-Definition = untyped("apiextensions.k8s.io/v1", "CustomResourceDefinition", namespaced=False)
+Source = type[Resource] | str | os.PathLike[str]
+
 _SECONDS = 60.0
+# Until an operator takes its place, a conversion fails. With no webhook it would drop fields in silence.
+_UNSERVED = conversion(Service("default", "no-operator-is-running").client_config)
 
 
 async def install_crds(client: Client, *sources: type[Resource] | str | os.PathLike[str]) -> None:
-    """Installs the CRD of each model, and those in each file or folder, and waits until they are served."""
-    definitions = [each for source in sources for each in _definitions(source)]
-    await asyncio.gather(*(install_definition(client, definition) for definition in definitions))
+    """Installs the CRD of each model, and those in each file or folder, and waits until they are served.
+
+    The models of one kind become the versions of one CRD.
+    """
+    await asyncio.gather(*(install_definition(client, definition) for definition in definitions_of(sources)))
 
 
-def _definitions(source: type[Resource] | str | os.PathLike[str]) -> list[dict[str, Any]]:
-    if not isinstance(source, (str, os.PathLike)):
-        require_kind(source, "install_crds")
-        return [crd_for(source)]
+def definitions_of(sources: Iterable[Source]) -> list[dict[str, Any]]:
+    definitions, models = [], dict[str, list[type[Resource]]]()
+    for source in sources:
+        if isinstance(source, (str, os.PathLike)):
+            definitions += _definitions_in(source)
+        else:
+            require_kind(source, "install_crds")
+            models.setdefault(crd_name(source), []).append(source)
+    for crd in map(joined_crd, models.values()):
+        if needs_converting(crd):
+            crd["spec"]["conversion"] = _UNSERVED
+        definitions.append(crd)
+    return definitions
+
+
+def _definitions_in(source: str | os.PathLike[str]) -> list[dict[str, Any]]:
     from setpoint._yaml.documents import read_documents
 
     path = Path(source)
@@ -42,17 +62,21 @@ def _definitions(source: type[Resource] | str | os.PathLike[str]) -> list[dict[s
 
 
 async def install_definition(client: Client, definition: dict[str, Any]) -> None:
-    spec = (await client.apply(Definition(body=definition))).body["spec"]
-    version = next(each["name"] for each in spec["versions"] if each["served"])
-    kind = untyped(
-        f"{spec['group']}/{version}", spec["names"]["kind"], namespaced=spec["scope"] == "Namespaced"
-    )
-    deadline = asyncio.get_running_loop().time() + _SECONDS
-    while True:
-        try:
-            await client.list(kind)
-            return
-        except ApiError:
-            if asyncio.get_running_loop().time() > deadline:
-                raise
-        await asyncio.sleep(0.02)
+    if definition.get("spec", {}).get("conversion") is _UNSERVED:
+        stored = await client._api.fetch(Definition, ("", definition["metadata"]["name"]))
+        if stored is not None and client_config_of(stored.parsed()):
+            definition["spec"]["conversion"] = stored.parsed()["spec"]["conversion"]
+    crd = (await client.apply(Definition(body=definition))).body
+    spec, deadline = crd["spec"], asyncio.get_running_loop().time() + _SECONDS
+    for version in (each["name"] for each in spec["versions"] if each["served"]):
+        is_namespaced = spec["scope"] == "Namespaced"
+        kind = untyped(f"{spec['group']}/{version}", spec["names"]["kind"], namespaced=is_namespaced)
+        while True:
+            try:
+                # A list may need a conversion that nothing serves yet.
+                await (client._api.endpoint(kind) if client_config_of(crd) else client.list(kind))
+                break
+            except ApiError:
+                if asyncio.get_running_loop().time() > deadline:
+                    raise
+            await asyncio.sleep(0.02)

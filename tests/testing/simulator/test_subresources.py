@@ -6,7 +6,7 @@ import pytest
 
 from setpoint import ApiError, Model, ObjectMeta, Operator, Resource, Scope, from_dict, untyped
 from setpoint._client.api import APPLY, MERGE
-from setpoint._codegen.deployment import crds_for
+from setpoint._codegen.crds import crds_for
 from setpoint.kinds.apps_v1 import Deployment
 from setpoint.kinds.core_v1 import ConfigMap, Namespace, Pod
 from setpoint.kinds.policy_v1 import PodDisruptionBudget

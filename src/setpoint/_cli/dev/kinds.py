@@ -5,12 +5,13 @@ from typing import Any
 
 from setpoint._client.client import Client
 from setpoint._client.errors import Invalid, NoSuchKind
-from setpoint._codegen.deployment import crds_for
+from setpoint._codegen.crds import crds_for
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import AnyKind, Resource, group_of
 from setpoint._model.schema import crd_for
-from setpoint.testing._crds import Definition, install_definition
+from setpoint._webhooks.configurations import Definition
+from setpoint.testing._crds import install_definition
 
 Json = dict[str, Any]
 

@@ -13,7 +13,7 @@ from setpoint._model.errors import DefinitionError, SetpointError, UsageError
 from setpoint._model.resource import Resource, describe, untyped
 from setpoint._model.wire import from_dict
 from setpoint._yaml.documents import Document, read_documents
-from setpoint.testing._crds import Definition
+from setpoint._webhooks.configurations import Definition
 
 _LOOK_SECONDS, _LOOKS_PER_CHECK = 0.2, 5  # at the files; and at the cluster, which also tries a refusal again
 

@@ -169,6 +169,8 @@ class Process:
     def _build(self) -> None:
         """A function gives a new operator for each life, so that what it holds in memory is lost too."""
         self.operator = operator_from(self._source)
+        for conversions in self.operator._spec.conversions.values():
+            self._network.server.kinds.convert(conversions)
         for webhook in self.operator._spec.webhooks:
             self._network.server.kinds.learn(webhook.kind)
         for scope in self.operator._spec.scopes():
@@ -230,7 +232,10 @@ def _needs_a_watch(network: Network, informer: Informer) -> bool:
         return informer.required or state is not State.ABSENT
     if "watch" in informer.verbs or state is not State.SYNCED:
         return state is not State.REFUSED
-    store, stored = informer.store, network.server.storage.all(served) if informer.verbs else ()
+    store, stored = (
+        informer.store,
+        network.server.storage.all(served.in_version(kind.api_version)) if informer.verbs else (),
+    )
     wanted = {s.key: s.entry.version for s in stored if store.covers(s.key) and store.selects(s.entry)}
     return wanted != {key: entry.version for key, entry in store.entries.items()}
 

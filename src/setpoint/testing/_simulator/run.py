@@ -117,7 +117,7 @@ class Run:
                 process.replica = (scenario.shards, handovers) if handovers else None
                 rest.processes.append(process)
             rest.replica_sets += [replicas] if handovers else []
-            if replicas[0].operator._spec.webhook_titles:
+            if replicas[0].operator._spec.webhooks:
                 serving.append(WebhookReplica(network, operator_from(source)._spec, scenario.overrides))
         lifespans = [each for process in rest.processes for each in process.operator._spec.lifespans]
         check_overrides(self._scenario.overrides, lifespans)

@@ -20,7 +20,7 @@ from setpoint._model.names import DNS_SUBDOMAIN
 from setpoint._model.resource import Resource, group_of, require_kind
 from setpoint._model.wire import to_json
 from setpoint._spec.options import Options
-from setpoint.testing._crds import _definitions
+from setpoint.testing._crds import definitions_of
 from setpoint.testing._simulator.process import Source
 from setpoint.testing._simulator.run import Invariant, Run, Scenario, Script
 from setpoint.testing._simulator.server.kinds import Kinds
@@ -84,7 +84,7 @@ def simulate(
         raise UsageError("seeds= takes a count above 0, or a list such as [17]")
     if not (isinstance(replicas, int) and replicas >= 1):
         raise UsageError(f"replicas is {replicas!r}; give a whole number from 1")
-    kinds = Kinds(each for source in _listed(crds, "crds") for each in _definitions(source))
+    kinds = Kinds(definitions_of(_listed(crds, "crds")))
     kinds.absent.update(map(_custom, _listed(without_crds, "without_crds")))
     for obj in (objects := _listed(objects, "objects")):
         if isinstance(obj, Resource) and (group_of(obj.api_version), obj.kind) in kinds.absent:

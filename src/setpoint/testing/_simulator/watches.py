@@ -63,7 +63,7 @@ class Watch:
         if not (self._ending or self._network.server.kinds.is_served(self._selection.kind)):
             self._ending = True  # its CRD has gone
             self._send(None)
-        if self._ending or change.subject.kind is not self._selection.kind:
+        if self._ending or change.subject.kind is not self._selection.kind.storage:
             return
         network, line = self._network, self._selection.event(change)
         if self._timer is None:

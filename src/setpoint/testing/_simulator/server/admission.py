@@ -17,6 +17,7 @@ from setpoint.testing._simulator.server.json_patch import json_patched
 from setpoint.testing._simulator.server.kinds import Kind
 from setpoint.testing._simulator.server.ownership import Data
 from setpoint.testing._simulator.server.storage import encode
+from setpoint.testing._simulator.server.versions import converted
 
 
 class Webhook(NamedTuple):
@@ -59,13 +60,15 @@ class Admission:
             )
             if not (is_kind and spec.mutating == mutating and operation in spec.operations):
                 continue
-            request = {"uid": "simulated", "operation": operation, "object": new, "oldObject": old}
+            asked = kind.in_version(spec.kind.api_version)
+            seen, before = (each and converted(each, asked, []) for each in (new, old))
+            request = {"uid": "simulated", "operation": operation, "object": seen, "oldObject": before}
             user = {"username": self._user, "groups": ["system:authenticated"]}
             body = encode({"request": {**request, "userInfo": user, "dryRun": self.dry_run}})
             if (answer := self.answers.get((webhook, body))) is None:
                 raise Unreviewed(webhook, body)
             if steps := self._verdict(spec, answer):
-                new = json_patched(new, steps)
+                new = converted(json_patched(seen, steps), kind, [])
         return new
 
     def _verdict(self, spec: WebhookSpec, answer: bytes | str) -> list[Any]:

@@ -7,6 +7,9 @@ from functools import lru_cache
 
 from setpoint._model.resource import Resource, Untyped, group_of, require_kind, untyped
 from setpoint._model.schema import crd_for
+from setpoint._model.versions import joined_crd, version_of
+from setpoint._spec.conversion import Conversions
+from setpoint._webhooks.conversion.converter import Converter
 from setpoint.testing._simulator.server.errors import Unsupported
 from setpoint.testing._simulator.server.shapes import (
     Schema,
@@ -30,6 +33,17 @@ class Kind:
     models: list[type[Resource]] = field(default_factory=list)
     scale: dict[str, str] | None = None  # the paths of a custom kind's scale subresource
     selectable: tuple[str, ...] | None = None  # the fields that its CRD lets a selector name
+    stored_as: "Kind | None" = None  # if this is a further version of that kind
+    versions: dict[str, "Kind"] = field(default_factory=dict)  # its further ones, as far as they are in use
+    converter: Converter | None = None
+
+    @property
+    def storage(self) -> "Kind":
+        return self.stored_as or self
+
+    def in_version(self, api_version: str) -> "Kind":
+        """An empty one stands for the stored version."""
+        return self.storage.versions.get(api_version, self.storage)
 
     def is_a(self, *names: str) -> bool:
         return self.builtin and self.name in names
@@ -68,9 +82,10 @@ class Kinds:
         if isinstance(model, type) and model in self._by_model:
             return self._by_model[model]
         require_kind(model, "the simulator")
+        if model.__also_served__:
+            self._imply([model])
         kind = self.named(model.api_version, model.kind) or self._add(self._make(model))
-        if kind.api_version != model.api_version:
-            raise Unsupported(f"conversion of {kind.name} between {kind.api_version} and {model.api_version}")
+        kind = self._version(kind, model.api_version)
         if not kind.builtin and kind.schema is None:
             kind.models.append(model)
             kind.has_status, kind.shape = _inferred(tuple(kind.models))
@@ -79,21 +94,64 @@ class Kinds:
         self._by_model[model] = kind
         return kind
 
+    def convert(self, conversions: Conversions) -> None:
+        """An operator's conversions are called for that kind from now on."""
+        converter, stored = Converter(conversions), conversions.stored
+        self._imply(list(conversions.models.values()))
+        spec = self._definitions[group_of(stored.api_version), stored.kind]
+        version = next(each["name"] for each in spec["versions"] if each["storage"])
+        kind = self.learn(untyped(f"{spec['group']}/{version}", stored.kind)).storage
+        kind.converter = kind.converter or converter
+        kind.converter.learn(spec)
+
+    def _imply(self, models: list[type[Resource]]) -> None:
+        """A kind with several versions needs a CRD. Unless one was given, it is that of its models."""
+        if (name := (group_of(models[0].api_version), models[0].kind)) not in self._definitions:
+            was_absent = name in self.absent
+            self.define(joined_crd(models)["spec"])
+            self.absent.update([name] * was_absent)
+
+    def _version(self, kind: Kind, api_version: str) -> Kind:
+        if api_version not in (kind.api_version, *kind.versions):
+            spec = self._definitions.get((group_of(api_version), kind.name))
+            if spec is None or (
+                spec.get("conversion", {}).get("strategy") == "Webhook" and not kind.converter
+            ):
+                raise Unsupported(
+                    f"conversion of {kind.name} between {kind.api_version} and {api_version} "
+                    "(pass an operator that has it, or the CRD in crds=)"
+                )
+            # An operator may know a version that the CRD gains later.
+            known = kind.converter.conversions.models if kind.converter else {}
+            if not _serves(spec, api_version) and version_of(api_version) in known:
+                spec = joined_crd(list(known.values()))["spec"]
+            other = kind.versions[api_version] = replace(_from_definition(spec, api_version), stored_as=kind)
+            self._by_path[api_version, other.plural] = other
+        return kind.in_version(api_version)
+
     def define(self, spec: Schema) -> None:
         """A CRD has been written during the run."""
         name = spec["group"], spec["names"]["kind"]
         self._definitions, self._defined = {**self._definitions, name: spec}, {}  # other runs share the old
         self.absent.discard(name)
         if (kind := self._by_name.get(name)) is None:
-            version = next(each["name"] for each in spec["versions"] if each["served"])
+            served = [each for each in spec["versions"] if each["served"]]
+            version = max(served, key=lambda each: each["storage"])["name"]
             self._add(_from_definition(spec, f"{name[0]}/{version}"))
         else:  # in place, since its objects and watches hold it
-            vars(kind).update(vars(_from_definition(spec, kind.api_version)))
+            for each in (kind, *(v for v in kind.versions.values() if _serves(spec, v.api_version))):
+                links = {"stored_as": each.stored_as, "versions": each.versions, "converter": each.converter}
+                vars(each).update(vars(_from_definition(spec, each.api_version)), **links)
+            if kind.converter is not None:
+                kind.converter.learn(spec)
             self._add(kind)
 
     def is_served(self, kind: Kind | None) -> bool:
-        return kind is not None and (
-            kind.builtin or (group_of(kind.api_version), kind.name) not in self.absent
+        if kind is None or kind.builtin:
+            return kind is not None
+        name = group_of(kind.api_version), kind.name
+        return name not in self.absent and (
+            not kind.stored_as or _serves(self._definitions[name], kind.api_version)
         )
 
     def named(self, api_version: str, name: str) -> Kind | None:
@@ -117,7 +175,12 @@ class Kinds:
                 if group == group_of(api_version) and self.named(api_version, name) is None:
                     with suppress(Unsupported):
                         self.learn(untyped(api_version, name))
-        return [k for k in self._by_name.values() if k.api_version == api_version and self.is_served(k)]
+        for name, kind in self._by_name.items():
+            if name in self._definitions and _serves(self._definitions[name], api_version):
+                with suppress(Unsupported):
+                    self._version(kind, api_version)
+        found = (each.in_version(api_version) for each in self._by_name.values())
+        return [each for each in found if each.api_version == api_version and self.is_served(each)]
 
     def _add(self, kind: Kind) -> Kind:
         self._by_name[group_of(kind.api_version), kind.name] = kind
@@ -131,7 +194,7 @@ class Kinds:
                 self._defined[name] = _from_definition(
                     self._definitions[group, model.kind], model.api_version
                 )
-            return replace(self._defined[name])
+            return replace(self._defined[name], versions={})
         if " ".join(name) in builtin_table()["kinds"] and name != ("events.k8s.io/v1", "Event"):
             return _builtin(*name)
         if "." not in group or group in _UNSTORED_GROUPS:
@@ -145,6 +208,12 @@ _UNSTORED_GROUPS = ("authentication.k8s.io", "authorization.k8s.io", "events.k8s
 def _builtin(api_version: str, name: str) -> Kind:
     plural, namespaced, has_status, shape = builtin_table()["kinds"][f"{api_version} {name}"]
     return Kind(api_version, name, plural, namespaced, has_status, builtin_shape(shape), builtin=True)
+
+
+def _serves(spec: Schema, api_version: str) -> bool:
+    return any(
+        each["served"] and f"{spec['group']}/{each['name']}" == api_version for each in spec["versions"]
+    )
 
 
 def _from_definition(spec: Schema, api_version: str) -> Kind:

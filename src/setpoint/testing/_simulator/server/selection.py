@@ -50,6 +50,8 @@ class Selection(NamedTuple):
 
     def event(self, change: Change) -> bytes | None:
         """The line that a watch gets, if any."""
+        if self.kind.stored_as is not None:
+            change = Change(change.version, *(each and each.seen_as(self.kind) for each in change[1:]))
         if change.new is not None and self.holds(change.new):
             what, stored = b"MODIFIED" if self.holds(change.old) else b"ADDED", change.new
         elif change.old is not None and self.holds(change.old):

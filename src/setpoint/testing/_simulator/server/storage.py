@@ -11,6 +11,8 @@ from setpoint._client.entry import Entry, Key, entry_from
 from setpoint._model.resource import path_of
 from setpoint.testing._simulator.server.kinds import Kind
 from setpoint.testing._simulator.server.ownership import Data, Owners, managed_fields
+from setpoint.testing._simulator.server.schemas import conformed
+from setpoint.testing._simulator.server.versions import converted
 
 encode = msgspec.json.Encoder(order="sorted").encode  # as Go writes maps
 
@@ -26,13 +28,28 @@ class Stored:
     def __post_init__(self) -> None:
         self.meta: dict[str, Any] = self.data["metadata"]
         self.key: Key = self.meta.get("namespace", ""), self.meta.get("name", "")
+        self._views: dict[Kind, Stored] = {}
 
     def __str__(self) -> str:
         return f"{self.kind.name} {path_of(*self.key)}"
 
+    @property
+    def records(self) -> list[Data]:
+        return managed_fields(self.owners, self.kind.storage.api_version)
+
+    def seen_as(self, kind: Kind) -> "Stored":
+        """In another version of its kind."""
+        if kind is self.kind:
+            return self
+        if kind not in self._views:
+            self._views[kind] = Stored(
+                kind, converted(self.data, kind, self.records), self.owners, self.residue
+            )
+        return self._views[kind]
+
     @cached_property
     def raw(self) -> bytes:
-        record = {"managedFields": managed_fields(self.owners, self.kind.api_version)} if self.owners else {}
+        record = {"managedFields": self.records} if self.owners else {}
         return encode({**self.data, "metadata": {**self.meta, **record}})
 
     @cached_property
@@ -64,23 +81,33 @@ class Storage:
         self._objects: dict[Kind, dict[Key, Stored]] = {}
 
     def get(self, kind: Kind, key: Key) -> Stored | None:
-        return self._objects.get(kind, {}).get(key)
+        stored = self._objects.get(kind.storage, {}).get(key)
+        return stored and stored.seen_as(kind)
 
     def all(self, kind: Kind) -> list[Stored]:
-        objects = self._objects.get(kind, {})
-        return [objects[key] for key in sorted(objects)]
+        objects = self._objects.get(kind.storage, {})
+        return [objects[key].seen_as(kind) for key in sorted(objects)]
 
     def since(self, version: int) -> list[Change]:
         return self.history[max(0, len(self.history) - (self.version - version)) :]
 
     def put(self, new: Stored) -> Stored:
+        """Gives what was stored, in the version of `new`."""
+        asked = new.kind
+        if asked.stored_as is not None:
+            data = conformed(converted(new.data, asked.storage, new.records), asked.storage.schema or {})
+            new = Stored(asked.storage, data, new.owners, new.residue)
+            old = self.get(new.kind, new.key)
+            if old and (old.data, old.owners, old.residue) == (data, new.owners, new.residue):
+                return old.seen_as(asked)
         new = new.with_meta(resourceVersion=str(self.version + 1))
         old = self.get(new.kind, new.key)
         self._objects.setdefault(new.kind, {})[new.key] = self.by_uid[new.meta["uid"]] = new
         self._announce(old, new)
-        return new
+        return new.seen_as(asked)
 
     def remove(self, old: Stored) -> None:
+        old = self.by_uid[old.meta["uid"]]
         del self._objects[old.kind][old.key], self.by_uid[old.meta["uid"]]
         self._announce(old, None)
 

@@ -70,7 +70,7 @@ class Server:
     def patch(self, old: Stored, patched: Data, manager: str, subresource: str = "") -> Stored:
         kind, meta = old.kind, dict(patched.get("metadata") or {})
         records = meta.pop("managedFields", None)
-        before = ownership.owners_in(records) if records and not subresource else old.owners
+        before = ownership.owners_in(records, kind) if records and not subresource else old.owners
         data = rules.tidied(kind, {**patched, "metadata": meta})
         _place(data["metadata"], old.key)
         self._check_version(old, data)
@@ -84,7 +84,7 @@ class Server:
         if kind.is_a("CertificateSigningRequest") and subresource == "status":
             _check_not_decided(old, data)
         owners = before and ownership.after_update(  # one that has no record gets none
-            before, Manager("Update", manager, subresource), old.data, data, kind.shape
+            before, Manager("Update", manager, subresource), old.data, data, kind
         )
         return self._replace(old, Stored(kind, data, owners))
 
@@ -102,7 +102,7 @@ class Server:
         live, owners = (old.data, old.owners) if old else ({}, {})
         if old and not owners:
             owners = _first_owner(kind, live, "before-first-apply")
-        data, owners = ownership.apply(owners, Manager("Apply", manager), live, body, kind.shape, force=force)
+        data, owners = ownership.apply(owners, Manager("Apply", manager), live, body, kind, force=force)
         empty = {key: value for key, value in data["metadata"].items() if value in (None, [], {})}
         data, residue = rules.tidied(kind, data, applied=True), {} if kind.builtin else empty
         _place(data["metadata"], key)
@@ -232,9 +232,7 @@ def _place(meta: Data, key: Key) -> None:
 
 
 def _first_owner(kind: Kind, data: Data, manager: str) -> ownership.Owners:
-    return ownership.after_update(
-        {}, Manager("Update", manager), {}, rules.with_status(kind, data, {}), kind.shape
-    )
+    return ownership.after_update({}, Manager("Update", manager), {}, rules.with_status(kind, data, {}), kind)
 
 
 def _unborn(kind: Kind, data: Data) -> Data:

@@ -1,0 +1,1 @@
+"""Converts objects between the versions of a kind, so that a round trip loses nothing (G10)."""
