@@ -54,10 +54,13 @@ async def test_a_whole_upgrade_loses_no_field_and_no_manager(cluster, client, na
 
     async def install(operator):
         text = to_yaml(crds_for(operator))
-        await asyncio.to_thread(kubectl, cluster, "apply", "--server-side", "--field-manager=setpoint", "-f", "-", stdin=text)
+        await asyncio.to_thread(
+            kubectl, cluster, "apply", "--server-side", "--field-manager=setpoint", "-f", "-", stdin=text
+        )
 
     await install(before)
-    await eventually(lambda: apply(kit.RawOld, "bad", "owner", maker="no slash"))
+    await install_crds(client, kit.Old)
+    await apply(kit.RawOld, "bad", "owner", maker="no slash")
     for name in "abc":
         await apply(kit.RawOld, name, "owner", maker="f/s", metres=2, room="hall", legacy="l")
         await apply(kit.RawOld, name, "painter", colour="red", tags={"a": "1"})
@@ -65,13 +68,12 @@ async def test_a_whole_upgrade_loses_no_field_and_no_manager(cluster, client, na
     assert status == 1 and "the cluster stores" in said and "in v1alpha1" in said
 
     await install(during)
-    await eventually(lambda: client._api.endpoint(kit.New))
+    await install_definition(client, crds_for(during)[0])  # which waits
     status, said = await migrate(during)
     assert status == 1 and "is not served" in said and await stored_versions() == ("v1alpha1", "v1")
 
     async with running(during, client):
         await install(during)  # over the URL that this process has put there
-        await install_definition(client, crds_for(during)[0])  # as `setpoint dev` does
 
         async def is_refused_for_the_bad_one():
             status, said = await migrate(during)

@@ -12,8 +12,8 @@ from setpoint._client.entry import key_of
 from setpoint._model.errors import DefinitionError, SetpointError, UsageError
 from setpoint._model.resource import Resource, describe, untyped
 from setpoint._model.wire import from_dict
-from setpoint._yaml.documents import Document, read_documents
 from setpoint._webhooks.configurations import Definition
+from setpoint._yaml.documents import Document, read_documents
 
 _LOOK_SECONDS, _LOOKS_PER_CHECK = 0.2, 5  # at the files; and at the cluster, which also tries a refusal again
 
