@@ -20,6 +20,7 @@ from setpoint._plan.server import DryRunServer, Made, Refused, timestamp
 
 _TRIES = 4  # while someone else keeps changing the stored object
 _KEPT = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields")
+_REVIEW_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 _COLLECTORS_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
 
 
@@ -32,7 +33,7 @@ class Writes:
     async def write(self, request: Request) -> Json:
         if request.method == "POST" and not request.subresource:
             name = parse(request.body).get("metadata", {}).get("name")
-            if not name or request.place.plural.endswith("reviews"):  # a question, which stores nothing
+            if not name or group_of(request.place.api_version) in _REVIEW_GROUPS:  # a question, which stores nothing
                 return await self._server.send(request)
             request = request._replace(place=request.place._replace(name=name))
         async with self._overlay.turns[request.place]:
