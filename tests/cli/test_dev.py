@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from setpoint import Client, ObjectMeta, untyped
+from setpoint import Client, ObjectMeta, Operator, Resource, Scope, untyped
+from setpoint._cli.dev.kinds import install_kinds
 from setpoint._cli.dev.project import Project
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import eventually
@@ -212,3 +213,21 @@ def test_which_saves_count(project, monkeypatch):
     others = ["state.json", "hello/run.log", "hello/4913", "env/lib/site-packages/a.py"]
     assert [name for name in (*counted, *others) if found.has(project / name)] == counted
     assert found.address(None) == Project("hello/controller.py").address(None)
+
+
+async def test_a_kind_that_the_cluster_lacks_gets_a_stand_in(client):
+    class Borrowed(Resource, api_version="lender.example.test/v1", external=True):
+        pass
+
+    operator = Operator("borrower")
+
+    @operator.singleton(
+        reads=[Borrowed, ConfigMap, Scope(untyped("maybe.example.test/v1", "Rare"), optional=True)]
+    )
+    async def look(ctx):
+        pass
+
+    assert not await install_kinds(client, operator, [], stand_ins=False)
+    assert await install_kinds(client, operator, [], stand_ins=True)
+    assert await client.list(Borrowed) == ()
+    assert not await install_kinds(client, operator, [], stand_ins=True)

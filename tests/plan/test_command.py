@@ -134,7 +134,7 @@ async def test_a_terminal_gets_colours_and_a_bar_and_a_failed_pass_is_an_error(c
     with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
         while piece := terminal.read(65536):
             shown += piece
-    assert done.returncode == 1
+    assert done.returncode == 1 and b"will retry" not in shown
     assert b"planning" in shown and b"\x1b[31mfailed: keep: ValueError: no\\x1b[2J luck" in shown
 
 

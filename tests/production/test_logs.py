@@ -58,3 +58,10 @@ def test_extras_that_json_cannot_hold_lose_no_line():
     line = logs._Json().format(record)
     assert "\n" not in line
     assert json.loads(line).items() >= {"msg": "two\nlines", "ratio": "nan", "by_pair": "{(1, 2): 3}"}.items()
+
+
+def test_in_a_terminal_only_the_level_is_coloured(monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    line = logs._Text().format(logging.makeLogRecord({"levelname": "ERROR", "msg": "no\x1b[2J luck"}))
+    assert line.endswith(" \x1b[31mERROR\x1b[0m   no\\x1b[2J luck")

@@ -22,6 +22,7 @@ from setpoint._model.errors import SetpointError, UsageError
 from setpoint._plan.changes import Plan
 from setpoint._plan.planning import Progress, make_plan, storing_nothing, ways_outside
 from setpoint._plan.text import as_json, as_lines
+from setpoint._reconcile import failures
 from setpoint._spec.options import RunOptions, options_from
 
 NOTHING, FAILED, CHANGES = 0, 1, 2
@@ -69,7 +70,7 @@ def main(arguments: Sequence[str]) -> int:
         options = options_from(spec.defaults, given, as_flags=True)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with _progress_bar() as progress:
-            _set_up_logs(spec.name, options.log_format, flags.verbose)
+            _set_up_logs(options.log_format, flags.verbose)
             try:
                 plan = uvloop.run(make_plan(spec, options, overlays, progress))
             except Exception as error:
@@ -81,12 +82,13 @@ def main(arguments: Sequence[str]) -> int:
     return FAILED if plan.failed else CHANGES if plan.changes else NOTHING
 
 
-def _set_up_logs(operator: str, log_format: str | None, verbose: bool) -> None:
-    """The plan itself says which passes failed or wait, and no retry follows as the log would promise."""
+def _set_up_logs(log_format: str | None, verbose: bool) -> None:
+    """Only warnings. The plan itself says which passes failed, and no retry follows as their log promises."""
     configure_logging(log_format, verbose)
-    if not verbose:
-        logging.getLogger("setpoint").setLevel(logging.WARNING)
-        logging.getLogger(f"setpoint.{operator}").setLevel(logging.CRITICAL)
+    for handler in () if verbose else logging.getLogger().handlers:
+        handler.addFilter(
+            lambda record: record.levelno >= logging.WARNING and record.pathname != failures.__file__
+        )
 
 
 @contextmanager

@@ -21,14 +21,14 @@ class _Text(logging.Formatter):
         self._coloured = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        level = f"{record.levelname:<7}"
-        if self._coloured and record.levelname in _COLOURS:
-            level = f"\x1b[{_COLOURS[record.levelname]}m{level}\x1b[0m"
-        return f"{self.formatTime(record)} {level} {printable(record.message)}"
+        return f"{self.formatTime(record)} {record.levelname:<7} {printable(record.message)}"
 
     def format(self, record: logging.LogRecord) -> str:
         """A traceback's lines are indented, since an exception's text can be anyone's."""
-        return indented(super().format(record))
+        text, level = indented(super().format(record)), record.levelname
+        if self._coloured and level in _COLOURS:  # last, or the colour would be escaped too
+            return text.replace(level, f"\x1b[{_COLOURS[level]}m{level}\x1b[0m", 1)
+        return text
 
 
 class _Json(logging.Formatter):

@@ -33,7 +33,9 @@ class Writes:
     async def write(self, request: Request) -> Json:
         if request.method == "POST" and not request.subresource:
             name = parse(request.body).get("metadata", {}).get("name")
-            if not name or group_of(request.place.api_version) in _REVIEW_GROUPS:  # a question, which stores nothing
+            if (
+                not name or group_of(request.place.api_version) in _REVIEW_GROUPS
+            ):  # a question, which stores nothing
                 return await self._server.send(request)
             request = request._replace(place=request.place._replace(name=name))
         async with self._overlay.turns[request.place]:
