@@ -124,6 +124,14 @@ def test_the_deployment_passes_the_operators_flags_on(manifests):
     ]
 
 
+def test_shards_reach_the_deployment_and_its_rights(manifests):
+    text = manifests("--shards", "8", "--lease-name", "odd", "--watch-label-selector", "half=1")
+    assert {"--shards=8", "--lease-name=odd", "--watch-label-selector=half=1"} < set(arguments_in(text))
+    rules = [rule for each in yaml.safe_load_all(text) for rule in each.get("rules", ())]
+    (leases,) = [rule for rule in rules if rule["resources"] == ["leases"]]
+    assert "resourceNames" not in leases and "delete" in leases["verbs"]
+
+
 def test_variables_reach_the_container_as_they_were_given(manifests):
     text = manifests("--env", "A=b=$(C)", "--env=EMPTY=", "--env-from-secret=one", "--env-from-secret=two")
     (container,) = named(text, "Deployment")["my.operator"]["spec"]["template"]["spec"]["containers"]

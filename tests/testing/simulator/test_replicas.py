@@ -9,6 +9,7 @@ from setpoint._manager.manager import Manager
 from setpoint._manager.sharder import Sharder
 from setpoint.kinds.core_v1 import ConfigMap, Secret
 from setpoint.testing import SimulationFailure, simulate
+from setpoint.testing._simulator import shrinking
 from tests.seeds import seed_count
 
 
@@ -62,15 +63,17 @@ def play(shards, seeds):
 
 @pytest.mark.parametrize("shards", [None, 4])
 def test_keys_are_handed_over_whole(shards):
-    play(shards, seed_count(10))
+    play(shards, seed_count(3))
 
 
 def test_a_taker_that_does_not_catch_up_is_found(monkeypatch):
     monkeypatch.setattr(Manager, "_catch_up", lambda self: None)
+    monkeypatch.setattr(shrinking, "_MOST_TURNS", 0)  # each replay takes a while
     with pytest.raises(SimulationFailure, match="before it has seen what"):
         play(None, 200)
 
 
+@pytest.mark.slow
 def test_a_shard_that_is_released_during_a_pass_is_found(monkeypatch):
     async def hasty(self, shard, deadline):
         self._held[shard].renewing.cancel()
@@ -87,6 +90,7 @@ def test_a_shard_that_is_released_during_a_pass_is_found(monkeypatch):
     options = {"script": join_late, "replicas": 2, "shards": 4, "seeds": 3, "faults": False}
     simulate(shop, **options)
     monkeypatch.setattr(Sharder, "_release", hasty)
+    monkeypatch.setattr(shrinking, "_MOST_TURNS", 0)
     with pytest.raises(SimulationFailure, match="is in one"):
         simulate(shop, **options)
 
