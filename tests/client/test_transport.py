@@ -2,8 +2,11 @@
 
 import asyncio
 import gzip
+import itertools
 import random
+import time
 from contextlib import asynccontextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -177,3 +180,13 @@ def test_only_a_watch_that_stays_busy_is_rested():
     assert [pace.should_rest(10 + step / 500, 1, 1000) for step in range(33)] == [False] * 31 + [True] * 2
     assert not pace.should_rest(10.1, 20, 200_000)  # behind, so it reads on
     assert not pace.should_rest(11, 1, 1000)
+
+
+async def test_a_watch_that_ran_out_leaves_its_connection_to_the_next(monkeypatch):
+    async with scripted(*[[STREAM, chunk(b"one\n"), chunk(b"")]] * 3) as api:
+        await lines_of(api, [])
+        clock = itertools.count(step=0.4)
+        monkeypatch.setattr(transport, "time", SimpleNamespace(monotonic=lambda: next(clock), time=time.time))
+        await lines_of(api, [], timeout=1.5)
+        await lines_of(api, [])
+        assert api.heard == [1, 2, 2]

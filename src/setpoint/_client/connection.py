@@ -133,6 +133,10 @@ class Connection(asyncio.BufferedProtocol):
             self.socket.abort()
             self._wake()
 
+    def hand_over(self) -> None:
+        """Its socket now carries another connection, such as one under TLS."""
+        self._parser = None
+
     def _wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)

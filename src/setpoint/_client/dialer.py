@@ -89,6 +89,7 @@ async def _secured(outer: Connection, tls: ssl.SSLContext, name: str) -> Connect
     except BaseException:
         outer.close()
         raise
+    outer.hand_over()
     return inner
 
 

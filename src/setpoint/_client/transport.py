@@ -21,6 +21,7 @@ MAX_RETRY_AFTER = 60
 _MAX_REDIRECTS = 10
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 25.0  # below what load balancers allow before they drop a connection unannounced
+_NEXT_WATCH_SECONDS = 1.0
 _ACCEPT = b"Accept: application/json\r\n"
 _ACCEPT_PARTIAL = b"Accept: application/json;as=%b;g=meta.k8s.io;v=v1,application/json\r\n"
 
@@ -65,6 +66,7 @@ class HttpTransport:
         self._dialer = dialer = Dialer(config)
         self._credentials = Credentials(config)
         self._idle: list[Connection] = []
+        self._after_watch: list[Connection] = []  # each has just carried a watch to its end
         self._closed = False
         self._common = f" HTTP/1.1\r\nHost: {dialer.authority}\r\nUser-Agent: setpoint\r\n".encode()
         self._common += dialer.headers
@@ -89,7 +91,7 @@ class HttpTransport:
         while True:
             if time.time() >= credentials.good_until:
                 await credentials.refresh()
-            connection = self._reuse() or await self._dial()
+            connection = self._reuse(self._idle, _IDLE_SECONDS) or await self._dial()
             edition, headers = credentials.edition, credentials.headers
             connection.expire_in(timeout, self._give_up)
             try:
@@ -106,7 +108,7 @@ class HttpTransport:
                 connection.close()
                 raise
             response = connection.response()
-            self._release(connection)
+            self._release(connection, self._idle)
             if gzip and connection.is_gzipped():
                 response.body = self._inflate(response.body)
             if response.status < 300:
@@ -128,8 +130,8 @@ class HttpTransport:
         target, redirects = self._dialer.prefix + path, 0
         while True:
             await self._credentials.refresh()
-            # Never a pooled connection: one that died while idle would pass for a quiet watch.
-            connection = await self._dial()
+            # Never one that has been idle: if it had died meanwhile, it would pass for a quiet watch.
+            connection = self._reuse(self._after_watch, _NEXT_WATCH_SECONDS) or await self._dial()
             edition = self._credentials.edition
             connection.expire_in(timeout, self._give_up)
             try:
@@ -156,6 +158,7 @@ class HttpTransport:
 
     async def stream(self, path: str, timeout: float) -> AsyncGenerator[list[bytes], None]:
         connection = await self._open(path, timeout)
+        opened, has_run_out = time.monotonic(), False
         try:
             yield []
             unfinished, pace = bytearray(), Pace()
@@ -172,6 +175,8 @@ class HttpTransport:
                         if pace.should_rest(time.monotonic(), len(lines), len(data)) and not unfinished:
                             await connection.rest(REST_SECONDS)
                 elif connection.complete:
+                    # One that ends early may be the last of a server that is shutting down.
+                    has_run_out = time.monotonic() - opened > timeout / 2
                     return
                 elif connection.failure is not None:
                     raise self._unreachable(connection.failure, sent=True)
@@ -225,25 +230,26 @@ class HttpTransport:
         except zlib.error as error:
             raise self._unreachable(error, sent=True) from None
 
-    def _reuse(self) -> Connection | None:
-        while self._idle:
-            connection = self._idle.pop()
-            recent = time.monotonic() - connection.idle_since < _IDLE_SECONDS
+    def _reuse(self, pool: list[Connection], longest_idle: float) -> Connection | None:
+        while pool:
+            connection = pool.pop()
+            recent = time.monotonic() - connection.idle_since < longest_idle
             if recent and connection.failure is None and connection.tls is self._credentials.tls:
                 return connection
             connection.close()
         return None
 
-    def _release(self, connection: Connection) -> None:
+    def _release(self, connection: Connection, pool: list[Connection]) -> None:
         if connection.reusable and not self._closed:
             connection.idle_since = time.monotonic()
-            self._idle.append(connection)
+            pool.append(connection)
         else:
             connection.close()
 
     def drop_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        for pool in (self._idle, self._after_watch):
+            while pool:
+                pool.pop().close()
 
     def _give_up(self, connection: Connection, timeout: float) -> None:
         connection.close(TimeoutError(f"no answer within {timeout:.0f} s"))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from functools import partial
 from hashlib import sha256
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,11 +18,13 @@ from setpoint._client.tasks import TaskSet
 from setpoint._client.transport import Fence, Transport
 from setpoint._cluster.access import Access
 from setpoint._cluster.cluster import Cluster
+from setpoint._cluster.memory import give_back
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._spec.scope import Scope
 
 SLOW_SECONDS = 0.25
+_MANY = 8  # members, whose memory is worth a collection
 _IDLE_SECONDS = 5.0  # after which the connections for requests are closed; those of watches stay
 
 on_slow_request: ContextVar[Callable[[], None] | None] = ContextVar("on_slow_request", default=None)
@@ -120,6 +123,7 @@ class Fleet:
         self.members: dict[tuple[bytes, bool], Member] = {}
         self._source, self._environment, self._fence, self._connect = source, environment, fence, connect
         self._tasks: TaskSet | None = None
+        self._most = 0  # members at once, since memory was last given back
 
     @property
     def clusters(self) -> list[Cluster]:
@@ -144,5 +148,12 @@ class Fleet:
             )
             member = self.members[key] = Member(cluster)
             cluster.start(tasks := self._tasks.sibling())
-            self._tasks.start(member.run(tasks, lambda: self.members.pop(key)))
+            self._tasks.start(member.run(tasks, partial(self._forget, key)))
+            self._most = max(self._most, len(self.members))
         return member
+
+    def _forget(self, key: tuple[bytes, bool]) -> None:
+        del self.members[key]
+        if self._most >= _MANY and len(self.members) <= self._most // 2:
+            self._most = len(self.members)
+            asyncio.get_running_loop().call_later(cache.LINGER_SECONDS, give_back)
