@@ -15,6 +15,7 @@ from setpoint.kinds.coordination_v1 import Lease
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import eventually
 from tests.production import sharded
+from tests.production.proxy import fault_proxy, hang
 
 
 class Replicas:
@@ -143,3 +144,20 @@ def test_shards_get_the_rights_for_their_leases(tmp_path):
     rules = rules_for(sharded.operator("shop", tmp_path), "home", (), Options(leader_elect=True, shards=4))
     verbs = ("get", "list", "watch", "create", "update", "delete")
     assert rules["home"] == [{"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": verbs}]
+
+
+async def test_a_lease_is_not_released_while_a_write_may_yet_be_stored(client, cluster, namespace, tmp_path):
+    await client.create(ConfigMap(metadata=ObjectMeta(name="k", namespace=namespace), data={"ask": "1"}))
+    async with fault_proxy(cluster) as proxy:
+        rule, operator = (
+            proxy.on("PATCH .*configmaps", hang),
+            sharded.operator(namespace, tmp_path / "record"),
+        )
+        kubeconfig = proxy.kubeconfig(tmp_path / "kubeconfig")
+        task = asyncio.create_task(
+            operator.run(kubeconfig=kubeconfig, leader_elect=True, lease_namespace=namespace)
+        )
+        await eventually(lambda: rule.hits)
+        task.cancel()
+        await asyncio.wait([task])
+    assert (await client.get(Lease, "sharded", namespace=namespace)).spec.holder_identity

@@ -183,7 +183,10 @@ class HttpTransport:
                 else:
                     await connection.progress()
         finally:
-            connection.close()
+            if has_run_out:
+                self._release(connection, self._after_watch)
+            else:
+                connection.close()
 
     @asynccontextmanager
     async def channels(self, path: str, fence: Fence | None) -> AsyncIterator[Channels]:

@@ -89,7 +89,7 @@ class Manager:
             api, spec.event_source or spec.name, fence=events_fence, limiter=limiter, namespaces=watched
         )
         self.fleet = Fleet(spec.event_source or spec.name, api.environment, events_fence, hooks.connect)
-        services = Services(spec, self.fleet, dry_run=hooks.dry_run)
+        services = self._services = Services(spec, self.fleet, dry_run=hooks.dry_run)
         self.sources = [SourceRunner(each, self.cluster, services) for each in spec.sources]
         services.sources = {each.source: each for each in self.sources}
         self._lifespans = Lifespans(services, hooks.overrides)
@@ -217,7 +217,7 @@ class Manager:
 
     async def _stop_parts(self, stopped_at: float | None) -> BaseException | None:
         """Returns what a lifespan raised as it ended. A failure leaves less time than a stop."""
-        now = asyncio.get_running_loop().time()
+        now, cancelled_at = asyncio.get_running_loop().time(), self._api.environment.monotonic()
         await self._tasks.cancel(_CANCEL_SECONDS)
         if self.webhooks is not None:
             await self.webhooks.stop()
@@ -225,9 +225,11 @@ class Manager:
         handover = min(deadline, (stopped_at or now) + _LEADERS_PASS_SECONDS) if self._electors else deadline
         failure = await self._lifespans.leave(handover, leader_only=True)
         await self._renewals.cancel(_CANCEL_SECONDS)
+        may_release = all(task.done() for task in self._working)
+        may_release &= self._services.slow_write_abandoned_at < cancelled_at
         if self.sharder is not None:
-            await self.sharder.leave(self._electors, release=all(task.done() for task in self._working))
-        elif self._electors and all(task.done() for task in self._working):
+            await self.sharder.leave(self._electors, release=may_release)
+        elif self._electors and may_release:
             await asyncio.gather(*(each.release() for each in self._electors))
         return await self._lifespans.leave(deadline, leader_only=False) or failure
 

@@ -29,6 +29,7 @@ class Services:
     yielded: dict[Lifespan, Any] = field(default_factory=dict)  # by the lifespans that are entered now
     sources: Mapping[Source[*tuple[Any, ...], Any], SourceValues] = field(default_factory=dict)
     dry_run: bool = False
+    slow_write_abandoned_at: float = -1.0  # when a pass was last cancelled in one; it may yet be stored
     singleton_kinds: dict[str, frozenset[str]] = field(default_factory=dict)  # applied through AnyKind
     warned: set[str] = field(default_factory=set)  # about these unclaimed finalizers
 

@@ -1,5 +1,6 @@
 """The object that one write goes to: sends the request, and records the answer in the cache."""
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
@@ -30,6 +31,7 @@ R = TypeVar("R", bound=Resource)
 GUARDED_TRIES = 4
 """How often a write that must win is guarded by the version that we know, before it goes without."""
 
+_SLOW_SECONDS = 0.5
 _VERB_OF = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 
@@ -189,7 +191,7 @@ class Target(Generic[R]):
         self.require_verb(_VERB_OF[method])
         if self.owner is not None and b'"ownerReferences"' in body.body:
             await require_living_owner(pass_, cache, self.owner, body.body, base)
-        pass_.sent = True
+        pass_.sent, began = True, self.cluster.environment.monotonic()
         try:
             answer = await self.cluster.api.send(method, path, *body, fence=pass_.fence)
             if "/scale?" in path and path.startswith(f"{self.endpoint.item(self.key)}/"):
@@ -199,6 +201,10 @@ class Target(Generic[R]):
             await self.refresh()
             raise
         except BaseException as error:
+            if (now := self.cluster.environment.monotonic()) - began > _SLOW_SECONDS and isinstance(
+                error, CancelledError
+            ):
+                pass_.services.slow_write_abandoned_at = now
             if not isinstance(error, ApiError) or error.code >= 500:
                 pass_.mark_unconfirmed(cache, self.kind, self.key)
                 if cache.is_remote and getattr(error, "sent", True):

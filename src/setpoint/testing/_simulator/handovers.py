@@ -1,10 +1,11 @@
 """Checks G1 across the replicas of an operator, and that a replica which takes a key over is not behind."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from setpoint._client.entry import Key
 from setpoint._reconcile.keys import KeyState
+from setpoint._reconcile.passes import Pass
 from setpoint.testing._simulator.checks import Finding
 from setpoint.testing._simulator.network import Network
 from setpoint.testing._simulator.server.storage import Change
@@ -19,17 +20,17 @@ class _Write(NamedTuple):
 class Handovers:
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._running: dict[tuple[str, Key], tuple[str, Callable[[], bool]]] = {}
+        self._running: dict[tuple[str, Key], tuple[str, Callable[[], bool], KeyState]] = {}
         self._writes: dict[tuple[str, Key], dict[tuple[str, str, Key], _Write]] = {}
         network.server.storage.listeners.append(self._changed)
 
     def pass_started(self, who: str, state: KeyState, is_alive: Callable[[], bool]) -> None:
         key = state.controller.spec.manager, state.key
-        if (other := self._running.get(key)) and other[1]():
+        if (other := self._running.get(key)) and other[1]() and not cast(Pass, other[2].running).ended:
             self._network.abort(
                 Finding("overlap", f"{who} begins a pass of {state} while {other[0]} is in one")
             )
-        self._running[key] = who, is_alive
+        self._running[key] = who, is_alive, state
         for (api_version, kind, name), write in self._writes.get(key, {}).items():
             for store in state.controller.access.cluster.cache.stores_of(api_version, kind):
                 entry = store.entries.get(name)
