@@ -1,5 +1,6 @@
 """`setpoint dev` as a process, in a project that `setpoint init` laid out."""
 
+import json
 import re
 import signal
 import subprocess
@@ -11,9 +12,10 @@ import pytest
 from setpoint import Client, ObjectMeta, Operator, Resource, Scope, untyped
 from setpoint._cli.dev.kinds import install_kinds
 from setpoint._cli.dev.project import Project
+from setpoint._webhooks.configurations import Definition
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import eventually
-from tests.production.process import environment, fetch
+from tests.production.process import ROOT, environment, fetch
 
 Greeting = untyped("hello.example.com/v1alpha1", "Greeting")
 MUTATOR = """
@@ -231,3 +233,24 @@ async def test_a_kind_that_the_cluster_lacks_gets_a_stand_in(client):
     assert await install_kinds(client, operator, [], stand_ins=True)
     assert await client.list(Borrowed) == ()
     assert not await install_kinds(client, operator, [], stand_ins=True)
+
+
+@pytest.mark.slow
+async def test_conversions_are_served_after_each_restart(dev, cluster, client, namespace, tmp_path):
+    group, code = f"{namespace}.example.test", tmp_path / "versions.py"
+    code.write_text(
+        f"import sys\nsys.path.append({str(ROOT)!r})\n"
+        f"from tests.webhooks.shelves import shelves\noperator = shelves({group!r}).operator\n"
+    )
+    sample = {"apiVersion": f"{group}/v1alpha1", "kind": "Shelf", "spec": {"maker": "a/b", "metres": 2}}
+    (tmp_path / "shelf.json").write_text(
+        json.dumps({**sample, "metadata": {"name": "a", "namespace": namespace}})
+    )
+    run = dev(tmp_path, "versions.py", "--kubeconfig", cluster.kubeconfig, "--apply", "shelf.json")
+    for _ in range(2):
+        await run.says("applied Shelf")
+        new = await client.get(untyped(f"{group}/v1", "Shelf"), "a", namespace=namespace)
+        old = await client.get(untyped(f"{group}/v1alpha1", "Shelf"), "a", namespace=namespace)
+        assert (new.body["spec"]["millimetres"], old.body["spec"]["metres"]) == (2000, 2)
+        code.write_text(code.read_text() + "\n")
+    await client.delete(await client.get(Definition, f"shelves.{group}"))

@@ -39,6 +39,7 @@ def shop(namespace: str = "default", word: str = "old-password", outside: bool =
         if word == "old-password":
             await ctx.apply(ConfigMap(metadata=ObjectMeta(name="spare", namespace=namespace)))
         else:
+            await ctx.apply(ConfigMap(metadata=ObjectMeta(name="fresh", namespace=namespace)))
             await ctx.client.create(ConfigMap(metadata=ObjectMeta(name="direct", namespace=namespace)))
         await ctx.prune()
 
@@ -78,6 +79,7 @@ async def test_the_audit_log_shows_only_dry_runs(tmp_path):
     writes = [each for each in asked if each["verb"] not in ("get", "list", "watch")]
     assert {each["verb"] for each in writes} == {"create", "patch", "delete"}
     assert {each["objectRef"]["resource"] for each in writes} == {"configmaps", "secrets"}
+    assert len(writes) == 5  # one for each object
     assert all("dryRun=All" in each["requestURI"] for each in writes)
     assert all(each["requestObject"]["dryRun"] == ["All"] for each in writes if each["verb"] == "delete")
 
@@ -93,6 +95,8 @@ async def test_what_it_prints(cluster, client, namespace):
     assert text.returncode == 2
     assert text.stdout.replace(namespace, "ns").splitlines() == [
         *("+ create ConfigMap ns/direct", "  by keep", ""),
+        *("+ create ConfigMap ns/fresh", "  by keep", "  + metadata:", "  +   annotations:"),
+        *("  +     owner.setpoint.internal/shop.keep: keep", ""),
         *("~ update ConfigMap ns/notes", "  by keep"),
         *(
             "    data:",
@@ -107,20 +111,20 @@ async def test_what_it_prints(cluster, client, namespace):
         *("~ update Secret ns/keys", "  by keep"),
         *("    data:", "      user: <hidden>", "  -   word: <hidden>", "  +   word: <hidden, changed>"),
         *("    type: Opaque", ""),
-        "shop: 1 to create, 2 to update, 1 to delete (1 key). Nothing was stored.",
+        "shop: 2 to create, 2 to update, 1 to delete (1 key). Nothing was stored.",
     ]
 
     data = json.loads(plan(cluster.kubeconfig, "-o", "json", TARGET, where, "--word=new-password!").stdout)
     assert data["summary"] == {
         "keys": 1,
-        "create": 1,
+        "create": 2,
         "update": 2,
         "replace": 0,
         "delete": 1,
         "pending": 0,
         "failed": 0,
     }
-    assert data["changes"][3]["fields"] == [
+    assert data["changes"][4]["fields"] == [
         {"field": "data.word", "old": "<hidden>", "new": "<hidden, changed>"}
     ]
 

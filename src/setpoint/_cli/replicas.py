@@ -193,5 +193,8 @@ def _joined(one: Report, other: Report) -> Report:
             *one["brokenWatches"],
             *(w for w in other["brokenWatches"] if w not in one["brokenWatches"]),
         ],
+        "denials": sorted(
+            [*one.get("denials", ()), *other.get("denials", ())], key=lambda each: each["time"]
+        ),
         "keys": keys,
     }

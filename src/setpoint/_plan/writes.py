@@ -33,10 +33,8 @@ class Writes:
     async def write(self, request: Request) -> Json:
         if request.method == "POST" and not request.subresource:
             name = parse(request.body).get("metadata", {}).get("name")
-            if (
-                not name or group_of(request.place.api_version) in _REVIEW_GROUPS
-            ):  # a question, which stores nothing
-                return await self._server.send(request)
+            if not name or group_of(request.place.api_version) in _REVIEW_GROUPS:
+                return await self._server.send(request)  # a question, which stores nothing
             request = request._replace(place=request.place._replace(name=name))
         async with self._overlay.turns[request.place]:
             held = self._overlay.get(request.place)
@@ -69,7 +67,7 @@ class Writes:
             raise _conflict(place)
         if request.is_apply and held is None and not self._lacks_namespace(place):
             made = Made(await self._server.send(request), True)  # with its guard, should the object appear
-            if _version(made.data):
+            if _version(made.data) != _version(data):  # a dry run that creates repeats the guard
                 raise _conflict(place)
         else:
             made = await self._made(request, data, held)

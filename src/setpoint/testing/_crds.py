@@ -18,7 +18,7 @@ Source = type[Resource] | str | os.PathLike[str]
 
 _SECONDS = 60.0
 # Until an operator takes its place, a conversion fails. With no webhook it would drop fields in silence.
-_UNSERVED = conversion(Service("default", "no-operator-is-running").client_config)
+UNSERVED = conversion(Service("default", "no-operator-is-running").client_config)
 
 
 async def install_crds(client: Client, *sources: type[Resource] | str | os.PathLike[str]) -> None:
@@ -39,7 +39,7 @@ def definitions_of(sources: Iterable[Source]) -> list[dict[str, Any]]:
             models.setdefault(crd_name(source), []).append(source)
     for crd in map(joined_crd, models.values()):
         if needs_converting(crd):
-            crd["spec"]["conversion"] = _UNSERVED
+            crd["spec"]["conversion"] = UNSERVED
         definitions.append(crd)
     return definitions
 
@@ -62,7 +62,7 @@ def _definitions_in(source: str | os.PathLike[str]) -> list[dict[str, Any]]:
 
 
 async def install_definition(client: Client, definition: dict[str, Any]) -> None:
-    if definition.get("spec", {}).get("conversion") is _UNSERVED:
+    if definition.get("spec", {}).get("conversion") is UNSERVED:
         stored = await client._api.fetch(Definition, ("", definition["metadata"]["name"]))
         if stored is not None and client_config_of(stored.parsed()):
             definition["spec"]["conversion"] = stored.parsed()["spec"]["conversion"]

@@ -11,7 +11,7 @@ from setpoint._model.errors import UsageError
 from setpoint._model.resource import AnyKind, Resource, group_of
 from setpoint._model.schema import crd_for
 from setpoint._webhooks.configurations import Definition
-from setpoint.testing._crds import install_definition
+from setpoint.testing._crds import UNSERVED, install_definition
 
 Json = dict[str, Any]
 
@@ -23,7 +23,11 @@ async def install_kinds(client: Client, operator: Operator, given: list[Json], *
 
     With `stand_ins`, any other kind that it waits for and the cluster lacks gets a CRD from its model.
     """
-    wanted = {each["metadata"].get("name", ""): each for each in (*crds_for(operator), *given)}
+    own = crds_for(operator)
+    for crd in own:
+        if "conversion" in crd["spec"]:  # it names an installation's Service, which no process would replace
+            crd["spec"]["conversion"] = UNSERVED
+    wanted = {each["metadata"]["name"]: each for each in (*own, *given)}
     for scope in operator._spec.scopes() if stand_ins else ():
         kind = scope._kind
         if (
