@@ -22,6 +22,7 @@ SqlName = Annotated[
         extra_json_schema={"x-kubernetes-validations": _NAME_RULES},
     ),
 ]
+RoleName = Annotated[str, Meta(min_length=1, description="The name of a Role in this namespace.")]
 ConnectionLimit = Annotated[int, Meta(ge=-1, le=100_000, description="How many at once; -1 for no limit.")]
 _LIFETIME_RULES = [{"rule": "duration(self) >= duration('1m')", "message": "must be at least 1m"}]
 Lifetime = Annotated[
@@ -32,7 +33,7 @@ Lifetime = Annotated[
     ),
 ]
 
-_COLUMNS = {"SQL name": ".spec.name", "Ready": '.status.conditions[?(@.type=="Ready")].status'}
+COLUMNS = {"SQL name": ".spec.name", "Ready": '.status.conditions[?(@.type=="Ready")].status'}
 
 
 class Status(Model):
@@ -48,7 +49,7 @@ class RoleSpec(Model):
     rotate_every: Lifetime = None
 
 
-class Role(Resource, api_version="postgres.example.com/v1", short_names=["pgrole"], columns=_COLUMNS):
+class Role(Resource, api_version="postgres.example.com/v1", short_names=["pgrole"], columns=COLUMNS):
     spec: RoleSpec
     status: Status = Status()
 
@@ -57,11 +58,11 @@ class DatabaseSpec(Model):
     """A database that only its owner may connect to."""
 
     name: SqlName
-    owner: Annotated[str, Meta(min_length=1, description="The name of a Role in this namespace.")]
+    owner: RoleName
     connection_limit: ConnectionLimit = -1
     deletion_policy: Literal["Retain", "Delete"] = "Retain"
 
 
-class Database(Resource, api_version="postgres.example.com/v1", short_names=["pgdb"], columns=_COLUMNS):
+class Database(Resource, api_version="postgres.example.com/v1", short_names=["pgdb"], columns=COLUMNS):
     spec: DatabaseSpec
     status: Status = Status()

@@ -6,9 +6,10 @@ from datetime import datetime
 
 import asyncpg
 
-from setpoint import Context, ObjectMeta, Operator, Pending, ReadContext, Resource, Scope
+from setpoint import Context, Denied, ObjectMeta, Operator, Pending, ReadContext, Resource, Review, Scope
 from setpoint.kinds.core_v1 import Secret
 
+from . import v1alpha1
 from .api import Database, Role
 from .passwords import ISSUED_AT, Password, new_password, password_in, verifier_of
 from .server import DatabaseState, RoleState, Server
@@ -16,6 +17,8 @@ from .server import DatabaseState, RoleState, Server
 LABELS = {"app.kubernetes.io/managed-by": "postgres-operator"}
 
 operator = Operator("postgres-operator")
+operator.conversion(v1alpha1.Database, Database)(v1alpha1.to_v1)
+operator.conversion(Database, v1alpha1.Database)(v1alpha1.from_v1)
 
 
 @operator.lifespan
@@ -94,6 +97,14 @@ async def publish_password(ctx: Context, role: Role) -> Password:
         )
     )
     return password
+
+
+@operator.validate(Database, reads=[Database], operations=["CREATE"])
+async def one_of_a_name(ctx: Review, new: Database, old: Database | None) -> None:
+    """It tells the writer at once. Two at the same moment get past it, and the second is then NameTaken."""
+    for other in ctx.list(Database, index=(lambda each: [each.spec.name], new.spec.name)):
+        if mark_of(other) != mark_of(new):
+            raise Denied(f"another Database has the name {new.spec.name!r}", field="spec.name")
 
 
 async def drop_database(ctx: Context, database: Database) -> None:

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import yaml
 
-from setpoint import Client
+from setpoint import AnyKind, Client, from_dict
 from setpoint.kinds.authorization_v1 import SubjectAccessReview
 from setpoint.testing import eventually, running
 from tests.codegen.kubectl import kubectl
@@ -13,7 +13,7 @@ from tests.codegen.kubectl import kubectl
 
 class Installed:
     def __init__(self, cluster, text):
-        kubectl(cluster, "apply", "--server-side", "-f", "-", stdin=text)
+        kubectl(cluster, "apply", "--server-side", "--force-conflicts", "-f", "-", stdin=text)
         self.objects = list(yaml.safe_load_all(text))
         self.pod = self.objects[-1]["spec"]["template"]["spec"]
         self.name, self.namespace = self.pod["serviceAccountName"], self.objects[-1]["metadata"]["namespace"]
@@ -38,6 +38,12 @@ class Installed:
         for role in (each for each in self.objects if each["metadata"]["name"] == own and "rules" in each):
             await eventually(lambda role=role: is_allowed(role))
         return self
+
+    async def without_its_service(self, client):
+        """Nothing is behind it here. This makes way for the webhooks that `running` registers."""
+        for each in self.objects:
+            if each["kind"] == "Service" or each["kind"].endswith("WebhookConfiguration"):
+                await client.delete(from_dict(AnyKind, each))
 
     @asynccontextmanager
     async def running(self, operator, admin, **options):

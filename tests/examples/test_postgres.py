@@ -1,6 +1,7 @@
 """examples/postgres, on a real API server and a real PostgreSQL."""
 
 import asyncio
+import dataclasses
 import os
 import secrets
 import subprocess
@@ -11,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 import asyncpg
 import pytest
 
-from examples.postgres import controller
+from examples.postgres import controller, v1alpha1
 from examples.postgres.api import Database, DatabaseSpec, Role, RoleSpec
 from examples.postgres.passwords import ISSUED_AT
-from setpoint import Invalid, ObjectMeta, find_condition
+from setpoint import Invalid, ObjectMeta, Operator, find_condition
 from setpoint.kinds.core_v1 import Secret
 from setpoint.testing import eventually, install_crds, running
 from tests.codegen.checks import ROOT
@@ -78,7 +79,7 @@ async def shop(postgres, client, namespace, monkeypatch):
         monkeypatch.setenv(name, value)
     for source in (controller.role_named, controller.database_named, controller.has_come):
         monkeypatch.setattr(source, "_every", 0.1)
-    await install_crds(client, Role, Database)
+    await install_crds(client, Role, Database, v1alpha1.Database)
     admin = await asyncpg.connect(database="postgres")
     yield Shop(client, namespace, admin)
     await admin.close()
@@ -88,12 +89,20 @@ async def shop(postgres, client, namespace, monkeypatch):
 async def test_the_readme_under_the_generated_rights(shop, install, cluster, client, namespace, watching):
     watched = [namespace] * watching
     installed = await install(TARGET, namespace, *(f"--watch-namespace={each}" for each in watched))
-    assert ("ClusterRole" in {each["kind"] for each in installed.objects}) != watching
+    everywhere = [
+        rule for each in installed.objects if each["kind"] == "ClusterRole" for rule in each["rules"]
+    ]
+    assert all("resourceNames" in rule for rule in everywhere) == watching
 
     async def run_kubectl(*words):
         return await asyncio.to_thread(kubectl, cluster, "-n", namespace, *words)
 
-    async with installed.running(controller.operator, client, watch_namespaces=watched) as run:
+    await installed.without_its_service(client)
+    # The webhooks' own rights are tried behind a Service, in tests/webhooks.
+    webhooks = Operator(controller.operator.name)
+    webhooks._spec = dataclasses.replace(controller.operator._spec, controllers=[])
+    limited = installed.running(controller.operator, client, watch_namespaces=watched, webhooks=False)
+    async with running(webhooks, client), limited as run:
         await run_kubectl("apply", "-f", "examples/postgres/shop.yaml")
         await run_kubectl("wait", "--for=condition=Ready", "pgrole/shop", "pgdb/orders")
         assert await shop.can_log_in("shop", "orders")
@@ -140,6 +149,19 @@ async def test_what_is_changed_by_hand_is_mended(shop, postgres):
         await restarted.settled()
         assert restarted.writes() == 0
     assert (await shop.secret("a")).data["password"] not in postgres[1].read_bytes()
+
+
+async def test_a_database_in_either_version(shop):
+    await shop.add_role("a", f"r{shop.tag}")
+    async with shop.running() as run:
+        await shop.add_database("a", f"d{shop.tag}", "a", connection_limit=7)
+        await run.settled()
+        with pytest.raises(Invalid, match="another Database has the name"):
+            await shop.add_database("b", f"d{shop.tag}", "a")
+        old = await shop.client.get(v1alpha1.Database, "a", namespace=shop.namespace)
+        await shop.client.patch(old, {"spec": {"dropOnDelete": True}})
+        spec = (await shop.client.get(Database, "a", namespace=shop.namespace)).spec
+        assert (spec.deletion_policy, spec.connection_limit) == ("Delete", 7)
 
 
 async def test_a_password_is_rotated(shop):

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from examples.postgres import controller, passwords
+from examples.postgres import controller, passwords, v1alpha1
 from examples.postgres.api import Database, DatabaseSpec, Role, RoleSpec
 from setpoint import ObjectMeta, find_condition
 from setpoint.kinds.core_v1 import Secret
@@ -95,7 +95,7 @@ def play(objects, script, at_rest, seeds, **more):
             objects=objects,
             script=lambda world, server=server: script(world, server),
             at_rest=[lambda world, server=server: at_rest(world, server)],
-            crds=[Role, Database],
+            crds=[Role, Database, v1alpha1.Database],
             overrides={controller.server: server},
             seeds=[seed],
             **more,

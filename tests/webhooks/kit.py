@@ -3,6 +3,7 @@
 import pytest
 
 from setpoint import Model, ObjectMeta, Resource, untyped
+from setpoint._webhooks.configurations import Mutating, Validating
 from setpoint.kinds.core_v1 import Namespace
 from setpoint.testing import install_crds, running, simulate
 
@@ -29,6 +30,11 @@ class Door(Resource, api_version="hooks.example.test/v1"):
 
 # The CRD is made from this one, so that the server stores what Door leaves out or does not fit.
 RawDoor = untyped("hooks.example.test/v1", "Door")
+
+
+async def configurations(client, operator):
+    labels = {"app.kubernetes.io/name": operator}
+    return [each for kind in (Mutating, Validating) for each in await client.list(kind, labels=labels)]
 
 
 class Place:

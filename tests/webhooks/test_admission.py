@@ -22,7 +22,7 @@ from setpoint._webhooks.configurations import Mutating, Validating
 from setpoint.kinds.core_v1 import ConfigMap, Namespace, Secret
 from setpoint.testing import install_crds, running, simulate
 from tests.seeds import seed_count
-from tests.webhooks.kit import Door, DoorSpec, DoorStatus, Lock, Place, RawDoor
+from tests.webhooks.kit import Door, DoorSpec, DoorStatus, Lock, Place, RawDoor, configurations
 
 
 async def test_a_validator_sees_each_operation_and_refuses(play):
@@ -162,7 +162,7 @@ async def test_a_new_object_must_fit_and_an_old_one_can_be_mended(client, namesp
         await client.patch(deleted, {"metadata": {"finalizers": None}})
     assert olds == [None]
     await client.create(broken("afterwards"))
-    assert not await client.list(Validating) and not await client.list(Mutating)
+    assert not await configurations(client, "doors")
 
 
 async def test_a_scope_narrows_it(play):

@@ -21,6 +21,7 @@ from setpoint.kinds.core_v1 import ConfigMap, Secret
 from setpoint.testing import eventually, running
 from tests.codegen.installed import Installed
 from tests.codegen.kubectl import kubectl
+from tests.webhooks.kit import configurations
 from tests.webhooks.shelves import OldSpec, shelves
 
 
@@ -62,9 +63,7 @@ class Deployment:
 
     async def __aexit__(self, *exception):
         await asyncio.gather(*map(self.stop, list(self.replicas)))
-        for kind in (Mutating, Validating):
-            for each in await self.client.list(kind):
-                await self.client.delete(each)
+        await self.installed.without_its_service(self.client)
         for relay in self._relays:
             relay.cancel()
         await self._stack.aclose()
@@ -112,8 +111,8 @@ class Deployment:
         writer.close()
 
     async def bundles(self, crd):
-        configurations = [each for kind in (Mutating, Validating) for each in await self.client.list(kind)]
-        entries = [entry for each in configurations for entry in each.body["webhooks"]]
+        ours = await configurations(self.client, self.operator.name)
+        entries = [entry for each in ours for entry in each.body["webhooks"]]
         entries.append((await self.client.get(Definition, crd)).body["spec"]["conversion"]["webhook"])
         held = (b64decode(each["clientConfig"].get("caBundle", "")) for each in entries)
         return {frozenset(certificates.authorities_in(each, 0)) for each in held}
@@ -178,7 +177,7 @@ async def test_renewals_and_a_rolling_restart_refuse_no_valid_write(cluster, cli
         assert [method for method, status in deployment.limited._api.requests if status == 403] == []
 
         async with running(kit.operator, client):  # someone's laptop
-            assert len(await deployment.bundles(crd)) == 1 and len(await client.list(Validating)) == 1
+            assert len(await deployment.bundles(crd)) == 1 and len(await configurations(client, "shelves")) == 2
 
 
 async def test_a_webhook_cannot_keep_its_own_operator_down(cluster, client, namespace, quickly):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import socket
 import ssl
 import time
 from contextlib import asynccontextmanager, suppress
@@ -18,7 +19,7 @@ from setpoint._webhooks import certificates, server
 from setpoint._webhooks.configurations import Validating
 from setpoint.testing import eventually, install_crds
 from tests.production.inside import observed
-from tests.webhooks.kit import Door, Place, RawDoor
+from tests.webhooks.kit import Door, Place, RawDoor, configurations
 
 DEEP = '{"a":' * 2000 + "1" + "}" * 2000
 
@@ -115,12 +116,27 @@ async def test_a_standby_serves_each_pair_that_is_put_in_the_folder(client, name
             assert (await ask(second, post(review())))[0] == 200
             (folder / "tls.key").write_bytes(certificates.issue("a", 0).key)  # half of the next pair
             assert (await ask(second, post(review())))[0] == 200
-            assert not standby.leading and not await client.list(Validating)
+            assert not standby.leading and not await configurations(client, "doors")
 
 
 async def test_a_folder_with_no_pair_is_named(client, tmp_path):
     with pytest.raises(UsageError, match=f"cannot use tls.crt and tls.key in {tmp_path}: No such file"):
         await doorman().run(client=client, webhooks="127.0.0.1:0", webhook_cert_dir=tmp_path)
+
+
+async def test_an_address_that_the_server_cannot_reach_is_named_and_taken_back(client, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+
+        async def elsewhere(port, address, tls):
+            return closed.getsockname()[1]
+
+        monkeypatch.setattr(server.Port, "open", elsewhere)
+        with pytest.raises(
+            UsageError, match=r"the API server cannot reach https://127.0.0.1:\d+: connection refused"
+        ):
+            await doorman().run(client=client, webhooks="127.0.0.1:0")
+    assert not await configurations(client, "doors")
 
 
 async def test_with_no_address_a_warning_names_what_is_not_served(client, caplog):

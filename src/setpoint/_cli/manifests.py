@@ -127,6 +127,8 @@ def _notes(operator: Operator) -> Iterator[str]:
     own = {each.own._kind for each in declarations if each.own}
     written = {scope._kind for each in declarations for scope in each.writes if not scope._remote}
     read = {scope._kind for each in declarations for scope in each.reads if not scope._remote}
+    if operator._spec.webhook_titles:
+        yield "The image must hold setpoint's `webhooks` extra."
     if AnyKind in read | written and not operator._spec.rules:
         yield "AnyKind gets no rights by itself. Give them as Operator(name, rules=[...])."
     read, written = read - {AnyKind}, written - {AnyKind}

@@ -10,6 +10,7 @@ from setpoint._client.connection import Response
 from setpoint._client.entry import entry_from
 from setpoint._client.errors import ApiError, NotFound
 from setpoint._client.transport import Fence, Transport
+from setpoint._model.wire import parse
 
 # With no controller manager a deleted namespace would hang for ever, and its name with it.
 _KEPT = ("/api/v1/namespaces", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
@@ -45,7 +46,19 @@ async def tidying(client: Client) -> AsyncIterator[None]:
 
 
 async def _remove(api: Api, path: str) -> None:
-    with suppress(ApiError):  # some kinds, such as reviews, are never stored
-        if b'"deletionTimestamp"' in await api.send("DELETE", f"{path}?gracePeriodSeconds=0"):
-            with suppress(NotFound):
-                await api.send("PATCH", path, b'{"metadata":{"finalizers":null}}', MERGE)
+    try:
+        await _delete(api, path)
+    except ApiError as error:  # some kinds, such as reviews, are never stored
+        if (
+            "conversion webhook" in error.message
+        ):  # its operator has stopped, but the stored version needs none
+            _, root, group, _, rest = path.split("/", 4)
+            for each in parse(await api.send("GET", f"/{root}/{group}"))["versions"]:
+                with suppress(ApiError):
+                    await _delete(api, f"/{root}/{each['groupVersion']}/{rest}")
+
+
+async def _delete(api: Api, path: str) -> None:
+    if b'"deletionTimestamp"' in await api.send("DELETE", f"{path}?gracePeriodSeconds=0"):
+        with suppress(NotFound):
+            await api.send("PATCH", path, b'{"metadata":{"finalizers":null}}', MERGE)
