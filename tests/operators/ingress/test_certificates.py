@@ -147,3 +147,20 @@ def test_the_generated_certificate_stays_while_a_misconfigured_router_still_moun
         assert secrets(world)[1] is None
 
     simulated(objects=CLUSTER, script=script)
+
+
+def test_secrets_that_a_user_made_under_the_routers_names_are_not_written_and_outlast_it():
+    theirs = [
+        make(Secret, name, names.ROUTER_NAMESPACE, data={"tls.key": "aHVudGVyMg=="})
+        for name in ("router-certs-default", "router-stats-default")
+    ]
+
+    async def script(world):
+        await world.settled()
+        await world.client.delete(ic(world))
+        await world.settled()
+        for each in theirs:
+            stored = world.get(Secret, each.metadata.name, namespace=names.ROUTER_NAMESPACE)
+            assert (stored.data, stored.metadata.owner_references) == (each.data, ())
+
+    simulated(objects=[*CLUSTER, *theirs], script=script)

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from prometheus_client import REGISTRY
 
 from setpoint import find_condition
@@ -327,3 +328,26 @@ def test_an_open_load_balancer_of_the_first_release_is_restricted_in_place_and_r
         assert "scope is External" in find_condition(ic(world).conditions, "LoadBalancerProgressing").message
 
     simulated(objects=[*on_aws(), recorded, *old], at_rest=[holds])
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"tuningOptions": {"headerBufferBytes": 16384, "headerBufferMaxRewriteBytes": 16384}},
+        {"clientTLS": {"allowedSubjectPatterns": ["(?=a)"]}},
+        {"tlsSecurityProfile": {"type": "Custom"}},
+    ],
+    ids=lambda spec: next(iter(spec)),
+)
+def test_an_invalid_spec_that_the_first_release_admitted_is_rejected_and_reaches_no_router(spec):
+    recorded = edited(
+        admitted(ingress_controller()),
+        {"metadata": {"generation": 1}, "spec": spec, "status": {"observedGeneration": 1}},
+    )
+
+    def holds(world):
+        verdict = find_condition(ic(world).conditions, "Admitted")
+        assert verdict.status == "False" and next(iter(spec)) in verdict.message
+        assert not world.list(Deployment)
+
+    simulated(objects=[*CLUSTER, recorded], at_rest=[holds])

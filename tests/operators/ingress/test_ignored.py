@@ -43,6 +43,12 @@ def named(ours, raw):
             {"unsupportedConfigOverrides": {"turbo": 1, "contStats": "1"}},
             ["unsupportedConfigOverrides.turbo"],
         ),
+        ("AWS", {"unsupportedConfigOverrides": {"localWithFallback": "false"}}, []),
+        (
+            "IBMCloud",
+            {"unsupportedConfigOverrides": {"localWithFallback": "true"}},
+            ["unsupportedConfigOverrides.localWithFallback"],
+        ),
         (
             "None",
             {"http3": True, "nodePlacement": {"tolerations": [{"key": "a", "later": 1}]}},

@@ -18,6 +18,8 @@ def is_admitted(ic: IngressController) -> bool:
     status = ic.status
     if status is None or status.observed_generation != ic.metadata.generation or not held_domains(ic):
         return False
+    if _is_invalid(ic.spec):  # an earlier release admitted it without looking at these fields
+        return False
     strategy = status.endpoint_publishing_strategy
     return strategy is not None and (strategy.type != api.LOAD_BALANCER or strategy.load_balancer is not None)
 
@@ -50,6 +52,11 @@ def admit(
         observed_generation=ic.metadata.generation,
         conditions=with_condition(stored.conditions, verdict, now),
     )
+
+
+def _is_invalid(spec: IngressControllerSpec) -> bool:
+    """Whatever the cluster's config says."""
+    return any((*tls.faults(spec, Platform(), fips=False), *_buffer_faults(spec), *_pattern_faults(spec)))
 
 
 def _buffer_faults(spec: IngressControllerSpec) -> Iterator[str]:

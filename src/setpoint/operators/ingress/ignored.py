@@ -139,6 +139,8 @@ def _overrides(router: Router) -> Ignored:
         elif key == "localWithFallback":
             if router.strategy.type not in (api.NODE_PORT, api.LOAD_BALANCER):
                 yield path, "the strategy has no external Service"
+            elif router.has_load_balancer and router.platform.type in (IBM_CLOUD, POWER_VS):
+                yield path, f"a load balancer on {router.platform.type} has the traffic policy Cluster"
         elif go.boolean(value) is None:
             yield path, "it is neither true nor false"
 

@@ -21,7 +21,7 @@ from setpoint.operators.ingress.controllers.common import (
 )
 from setpoint.operators.ingress.deployment import mounts_secret
 from setpoint.operators.ingress.names import MANAGED_NAMESPACE, ROUTER_NAMESPACE
-from setpoint.operators.ingress.overlay import owned
+from setpoint.operators.ingress.overlay import renewed
 from setpoint.operators.ingress.router import effective_secret
 from setpoint.operators.ingress.settings import Settings
 
@@ -84,7 +84,8 @@ def add_to(operator: Operator, settings: Settings) -> None:
                 )
             else:
                 wanted = stored
-            await put(ctx, stored, owned(wanted, deployment), owner=deployment)
+            # One with no owner may hold a user's key, which must not go when the Deployment does.
+            await put(ctx, stored, renewed(wanted, deployment), owner=deployment)
             if stored and stored.data != wanted.data:
                 ctx.event(
                     "Renewed", f"The certificate in the Secret {generated} is renewed, with the same key"

@@ -41,7 +41,7 @@ from setpoint.operators.ingress.controllers.routes import ROUTES, clear_all_rout
 from setpoint.operators.ingress.deployment import router_deployment
 from setpoint.operators.ingress.names import CONFIG_NAMESPACE, ROUTER_NAMESPACE
 from setpoint.operators.ingress.operand_api import DNSRecord, ServiceMonitor
-from setpoint.operators.ingress.overlay import only_metadata_over, renewed
+from setpoint.operators.ingress.overlay import renewed
 from setpoint.operators.ingress.rollout import why_unscheduled
 from setpoint.operators.ingress.router import Router, effective_secret, router_of
 from setpoint.operators.ingress.settings import Settings
@@ -120,7 +120,8 @@ async def _keep_objects(ctx: Context, ic: IngressController, router: Router, tro
         with troubles.reported():
             await _keep_service(ctx, router, exposure, deployment)
     with troubles.reported():
-        await keep(ctx, companions.stats_secret(router), owner=deployment, over=only_metadata_over)
+        stats = ctx.get(Secret, names.stats_secret(router.name), namespace=ROUTER_NAMESPACE)
+        await put(ctx, stats, renewed(stats or companions.stats_secret(router), deployment), owner=deployment)
     for kind, name, wanted in _companions(ctx, router):
         with troubles.reported():
             if wanted is not None:
