@@ -1,4 +1,7 @@
-"""The operator: `setpoint run examples/postgres/controller.py`, with PGHOST, PGUSER and PGPASSWORD set."""
+"""The operator. With PGHOST, PGUSER and PGPASSWORD set:
+
+setpoint run examples/postgres/controller.py --webhooks 127.0.0.1:9443
+"""
 
 import os
 from collections.abc import AsyncIterator

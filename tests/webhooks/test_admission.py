@@ -18,7 +18,6 @@ from setpoint import (
 )
 from setpoint._cache import warming
 from setpoint._model.errors import DefinitionError
-from setpoint._webhooks.configurations import Mutating, Validating
 from setpoint.kinds.core_v1 import ConfigMap, Namespace, Secret
 from setpoint.testing import install_crds, running, simulate
 from tests.seeds import seed_count
@@ -227,7 +226,8 @@ async def test_a_secrets_values_reach_neither_the_writer_nor_the_log(client, nam
     async def careless(ctx, new, old):
         if new.metadata.name == "error":
             int(new.data["key"])
-        raise Denied(f"{new.data['key'].decode()} is too short")
+        value = new.data["key"].decode()
+        raise Denied(f"{value} is too short", field=f"users[{value}]")
 
     async with running(operator, client) as run:
         for name in ("error", "denied"):
@@ -236,7 +236,7 @@ async def test_a_secrets_values_reach_neither_the_writer_nor_the_log(client, nam
                     Secret(metadata=Place(client, namespace).meta(name), data={"key": b"hunter2"})
                 )
         said = [each.message for each in run._manager.webhooks.reviewers[0].denials]
-    assert said[1] == "<hidden> is too short" and "ValueError" in caplog.text
+    assert said[1] == "users[<hidden>]: <hidden> is too short" and "ValueError" in caplog.text
     assert "hunter2" not in f"{said} {caplog.text}"
 
 

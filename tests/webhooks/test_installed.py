@@ -14,7 +14,7 @@ from setpoint._codegen.deployment import Installation, manifests_for
 from setpoint._manager.manager import Hooks, Manager
 from setpoint._spec.options import Options, RunOptions
 from setpoint._webhooks import by_service, certificates, webhooks
-from setpoint._webhooks.configurations import Definition, Mutating, Validating
+from setpoint._webhooks.configurations import Definition
 from setpoint._yaml.writing import to_yaml
 from setpoint.kinds.coordination_v1 import Lease
 from setpoint.kinds.core_v1 import ConfigMap, Secret
@@ -177,7 +177,8 @@ async def test_renewals_and_a_rolling_restart_refuse_no_valid_write(cluster, cli
         assert [method for method, status in deployment.limited._api.requests if status == 403] == []
 
         async with running(kit.operator, client):  # someone's laptop
-            assert len(await deployment.bundles(crd)) == 1 and len(await configurations(client, "shelves")) == 2
+            assert len(await deployment.bundles(crd)) == 1
+            assert len(await configurations(client, "shelves")) == 2
 
 
 async def test_a_webhook_cannot_keep_its_own_operator_down(cluster, client, namespace, quickly):

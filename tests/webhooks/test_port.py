@@ -16,7 +16,6 @@ from setpoint._manager.manager import Hooks, Manager
 from setpoint._model.errors import UsageError
 from setpoint._spec.options import Options
 from setpoint._webhooks import certificates, server
-from setpoint._webhooks.configurations import Validating
 from setpoint.testing import eventually, install_crds
 from tests.production.inside import observed
 from tests.webhooks.kit import Door, Place, RawDoor, configurations

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from setpoint import ObjectMeta, Operator, Resource, to_dict
+from setpoint import ObjectMeta, Operator, Resource, replace, to_dict
 from setpoint._cli import target
 from setpoint._cli.main import main
 from setpoint._codegen.crds import crds_for
@@ -40,23 +40,33 @@ def migrate(cluster, capsys, monkeypatch):
     return run
 
 
-@pytest.mark.slow
-async def test_a_whole_upgrade_loses_no_field_and_no_manager(cluster, client, namespace, migrate):
-    kit = shelves()
-    before, during, after = running_on(kit.Old), running_on(kit.New, kit.operator), running_on(kit.New)
-
-    async def stored_versions():
-        return (await client.get(Definition, f"shelves.{kit.group}")).body["status"]["storedVersions"]
-
+@pytest.fixture
+def apply(client, namespace):
     async def apply(kind, name, manager, **spec):
         meta = ObjectMeta(name=name, namespace=namespace)
         return await client.apply(kind(metadata=meta, body={"spec": spec}), field_manager=manager)
 
+    return apply
+
+
+@pytest.fixture
+def install(cluster):
     async def install(operator):
         text = to_yaml(crds_for(operator))
         await asyncio.to_thread(
             kubectl, cluster, "apply", "--server-side", "--field-manager=setpoint", "-f", "-", stdin=text
         )
+
+    return install
+
+
+@pytest.mark.slow
+async def test_a_whole_upgrade_loses_no_field_and_no_manager(client, namespace, apply, install, migrate):
+    kit = shelves()
+    before, during, after = running_on(kit.Old), running_on(kit.New, kit.operator), running_on(kit.New)
+
+    async def stored_versions():
+        return (await client.get(Definition, f"shelves.{kit.group}")).body["status"]["storedVersions"]
 
     await install(before)
     await install_crds(client, kit.Old)
@@ -95,6 +105,59 @@ async def test_a_whole_upgrade_loses_no_field_and_no_manager(cluster, client, na
     shelf = await apply(kit.RawNew, "a", "painter", colour="red")
     assert shelf.body["spec"] == {"maker": to_dict(maker), "millimetres": 1000, "colour": "red"}
     assert {each["manager"] for each in shelf.body["metadata"]["managedFields"]} == {"owner", "painter"}
+
+
+@pytest.mark.slow
+async def test_an_interrupted_migration_is_finished_or_rolled_back(
+    client, namespace, apply, install, migrate, monkeypatch
+):
+    """The manual's ways back, from after its step 3 to the release with one model."""
+    second = shelves()
+    first = shelves(second.group, storage=True)
+    names, crd = [f"s{number}" for number in range(30)], f"shelves.{first.group}"
+
+    async def stored_versions():
+        return set((await client.get(Definition, crd)).body["status"]["storedVersions"])
+
+    async def managers():
+        held = await client.list(first.RawOld, namespace=namespace)
+        return [
+            {(entry["manager"], entry["apiVersion"]) for entry in each.body["metadata"]["managedFields"]}
+            for each in held
+        ]
+
+    rewrite = migration.Migration.rewrite
+
+    async def cut_short(self, entries, advance):
+        await rewrite(self, entries, asyncio.current_task().cancel)
+
+    await install(running_on(first.Old))
+    await install_crds(client, first.Old)
+    for name in names:
+        await apply(first.RawOld, name, "owner", maker="f/s", metres=2, legacy="l")
+    await install(running_on(second.New, second.operator))
+    async with running(second.operator, client):
+        await apply(second.RawNew, "s0", "painter", colour="red")
+        with monkeypatch.context() as patched, pytest.raises(asyncio.CancelledError):
+            patched.setattr(migration.Migration, "rewrite", cut_short)
+            await migrate(second.operator)
+        moved = [each for each in await managers() if ("owner", second.New.api_version) in each]
+        assert 0 < len(moved) < len(names) and await stored_versions() == {"v1alpha1", "v1"}
+        assert (await migrate(second.operator))[0] == 0 and await stored_versions() == {"v1"}
+
+    await install(running_on(first.New, first.operator))
+    async with running(first.operator, client):
+        status, said = await migrate(first.operator)
+        assert status == 0 and await stored_versions() == {"v1alpha1"}, said
+
+    await install(running_on(first.Old))
+    specs = [each.spec for each in await eventually(lambda: client.list(first.Old, namespace=namespace))]
+    plain = OldSpec(maker="f/s", metres=2, legacy="l")
+    assert specs == [replace(plain, colour="red"), *[plain] * (len(names) - 1)]
+    assert (await managers())[0] == {(each, first.Old.api_version) for each in ("owner", "painter")}
+    shelf = await apply(first.RawOld, "s0", "owner", maker="f/s")
+    # v1 has no room for `legacy`, so that came back with no manager.
+    assert shelf.body["spec"] == {"maker": "f/s", "metres": 1, "colour": "red", "legacy": "l"}
 
 
 async def test_also_served_needs_no_converter(play):

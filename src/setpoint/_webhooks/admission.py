@@ -178,7 +178,9 @@ class Reviewer:
             self.results["denied"] += 1
             said = error if isinstance(error, Denied) else Denied(f"cannot be checked yet: {error.why}")
             message = said.message.encode(errors="replace").decode()
-            return Denied(hide(message) if hide else message, field=said.field, code=said.code)
+            if hide is None:
+                return Denied(message, field=said.field, code=said.code)
+            return Denied(hide(message), field=said.field and hide(said.field), code=said.code)
         self.results["error"] += 1
         what = type(error).__name__
         if hide is None:

@@ -49,9 +49,8 @@ async def _remove(api: Api, path: str) -> None:
     try:
         await _delete(api, path)
     except ApiError as error:  # some kinds, such as reviews, are never stored
-        if (
-            "conversion webhook" in error.message
-        ):  # its operator has stopped, but the stored version needs none
+        # Its operator has stopped, but the stored version needs no conversion.
+        if "conversion webhook" in error.message:
             _, root, group, _, rest = path.split("/", 4)
             for each in parse(await api.send("GET", f"/{root}/{group}"))["versions"]:
                 with suppress(ApiError):
