@@ -9,7 +9,7 @@ import pytest
 
 from setpoint import Client, Denied, Invalid, ObjectMeta, Operator, Scope, replace
 from setpoint._admin.probes import unready
-from setpoint._cli.run import _parser
+from setpoint._cli.run import flag_parser
 from setpoint._codegen.deployment import Installation, manifests_for
 from setpoint._manager.manager import Hooks, Manager
 from setpoint._spec.options import Options, RunOptions
@@ -76,7 +76,7 @@ class Deployment:
         return to_yaml(objects).replace("port: 443", f"port: {self.port}")
 
     def start(self):
-        flags = vars(_parser().parse_args(self.installed.pod["containers"][0]["args"][1:]))
+        flags = vars(flag_parser().parse_args(self.installed.pod["containers"][0]["args"][1:]))
         given = {name: value for name, value in flags.items() if name in RunOptions.__annotations__ and value}
         options = Options(**{**given, "http": None, "webhooks": "127.0.0.1:0"})
         manager = Manager(self.operator._spec, self.limited, options, Hooks(watchdog=False))
