@@ -53,6 +53,19 @@ async def test_a_refused_result_is_reported_and_tried_again(karmada, cluster, co
     assert await karmada.state() == ({"a": 3}, "Success", True)
 
 
+async def test_a_refusal_gives_its_events_though_the_status_is_refused_too(karmada, cluster):
+    await karmada.join("a")
+    await karmada.bind(3, DYNAMIC)
+
+    async def meddle(path, send):
+        raise ApiError("the webhook says no", code=403, reason="Forbidden")
+
+    async with meddled(cluster, meddle):
+        event, *_ = await eventually(karmada.events)
+    assert (event.type, event.reason) == ("Warning", "ScheduleBindingFailed")
+    assert "the webhook says no" in event.message
+
+
 @pytest.mark.parametrize("clusters", ["ab", ""])
 async def test_the_next_process_writes_the_status_that_a_killed_one_did_not(
     karmada, cluster, client, clusters

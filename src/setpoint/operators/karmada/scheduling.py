@@ -178,8 +178,15 @@ def _members(ctx: Context) -> Sequence[Member]:
 
 async def _tell(ctx: Context, binding: Binding, report: Report) -> Binding:
     """Writes the status of a pass, and records its Events."""
-    binding = await ctx.set_status(binding, status_after(binding.status, report))
     message = report.failure or success_message(result_in(binding.spec))
+    try:
+        binding = await ctx.set_status(binding, status_after(binding.status, report))
+    except (Conflict, NotFound):
+        raise
+    except (ApiError, ConnectionError):
+        if not report.succeeded:  # whatever refused the result may refuse the status too
+            _record(ctx, binding, message, warning=True)
+        raise
     _record(ctx, binding, message, warning=not report.succeeded)
     return binding
 
