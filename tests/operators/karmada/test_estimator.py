@@ -168,8 +168,9 @@ async def test_mutual_tls_verifies_the_server_unless_told_not_to(tmp_path, monke
 
     async with StandIn(7).serving(grpc.ssl_server_credentials(pair, Path(ca).read_bytes(), True)) as server:
         assert (await ask(ca), await ask(other, skip=True), await ask("", skip=True)) == (7, 7, 7)
-        with pytest.raises(OSError, match=r"cannot read .*tls.key: "):
-            await ask(key)
+        for skip in (False, True):
+            with pytest.raises(OSError, match=r"cannot read .*tls.key: "):
+                await ask(key, skip)
         monkeypatch.setattr(channel, "CONNECT_SECONDS", 0.3)
         for refused in ({"ca": other}, {"ca": ""}, {"ca": ca, "cert": ""}):
             with pytest.raises(ConnectionError):

@@ -50,12 +50,13 @@ async def connect(address: Address, options: Options) -> AsyncIterator[Channel]:
     """Raises `OSError` if the files cannot be read or the estimator does not answer."""
     ca, cert, key = options.tls_files
     settings = (*_OPTIONS, ("grpc.default_authority", str(address)))
+    if ca:
+        _context(ca, cert, key)  # grpcio would not say which file is wrong
     async with AsyncExitStack() as stack:
         if options.insecure_skip_estimator_verify:
             path = await stack.enter_async_context(_unverified(address, _context(None, cert, key)))
             channel = grpc.aio.insecure_channel(f"unix:{path}", settings)
         elif ca:
-            _context(ca, cert, key)  # grpcio would not say which file is wrong
             files = [Path(name).read_bytes() if name else None for name in (ca, key, cert)]
             channel = grpc.aio.secure_channel(
                 f"dns:///{address}", grpc.ssl_channel_credentials(*files), settings
