@@ -54,7 +54,7 @@ async def test_it_outlasts_the_server_of_clusters(start, proxy, client, namespac
     await eventually(lambda: placed("late"), timeout=60)
 
     leases = await client.list(Lease, namespace=namespace)
-    assert [each.metadata.name for each in leases] == ["default-scheduler", "karmada-scheduler"]
+    assert [each.metadata.name for each in leases] == ["karmada-scheduler"]
     assert "these flags have no effect here: --logtostderr" in process.log
 
 

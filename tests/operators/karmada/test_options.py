@@ -15,7 +15,6 @@ def test_an_installers_flags_bring_karmadas_defaults():
     assert Options(metrics_bind_address="[::1]:80", scheduler_name="mine", v=4).run_defaults() == {
         "leader_elect": True,
         "lease_name": "karmada-scheduler",
-        "former_lease_name": "mine",
         "lease_namespace": "karmada-system",
         **TIMINGS,
         "metrics": "[::1]:80",

@@ -158,8 +158,8 @@ class Options(Ignored):
         # Under setpoint's defaults, a scheduler of another name runs beside Karmada's and not in its place.
         beside = not installed and self.scheduler_name != DEFAULT_SCHEDULER
         name = self.leader_elect_resource_name or (self.operator_name if beside else _PROGRAM)
-        # Release db8b15e took the Lease that is named after the scheduler.
-        former = self.scheduler_name if self.scheduler_name == self.operator_name != name else None
+        # Release db8b15e, which no installer's flags could start, took a Lease named after the scheduler.
+        was_released = not installed and self.scheduler_name == self.operator_name != name
         duration, deadline, period = (
             default if given is None else given.total_seconds()
             for given, default in (
@@ -178,7 +178,7 @@ class Options(Ignored):
         return {
             "leader_elect": elect or installed or None,
             "lease_name": name,
-            "former_lease_name": former,
+            "former_lease_name": self.scheduler_name if was_released else None,
             "lease_namespace": self.leader_elect_resource_namespace or (_NAMESPACE if installed else None),
             "lease_duration": duration,
             "renew_deadline": deadline,
