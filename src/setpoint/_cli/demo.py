@@ -10,7 +10,11 @@ from importlib import import_module
 from setpoint._demo.stage import Stage
 from setpoint.testing._cluster import LocalCluster
 
-STORIES = ("pages", "scheduler", "addon-manager", "helloworld-addon", "kata", "ingress", "races")
+STORIES = (
+    *("pages", "drift", "webhook"),
+    *("scheduler", "addon-manager", "helloworld-addon", "kata", "ingress"),
+    "races",
+)
 
 
 def main(arguments: Sequence[str]) -> int:
