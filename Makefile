@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint kinds bench
+.PHONY: demo test test-slow lint docs kinds bench
 
 demo: .venv/installed
 	$(BIN)/setpoint demo
@@ -17,6 +17,11 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[docs]'
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+	@echo "The manual is at file://$(CURDIR)/site/index.html"
 
 kinds: .venv/installed
 	$(BIN)/python tools/generate_kinds.py
