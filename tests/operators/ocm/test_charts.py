@@ -7,7 +7,7 @@ import pytest
 
 from examples.log_shipper.addon import operator
 from setpoint._demo.ocm_hub import Hub
-from setpoint.operators.ocm.addon import Chart, _controller
+from setpoint.operators.ocm.addon import Chart, _controller, addon_operator
 from setpoint.operators.ocm.addon._charts import Release, render_chart
 from setpoint.operators.ocm.common import Malformed
 from setpoint.testing import eventually, running
@@ -192,3 +192,18 @@ async def test_the_example_renders_only_for_new_inputs_and_a_failure_stays_with_
         await hub.write_config("bad", **level("warn"))
         assert (await eventually(lambda: pod("c2")))["tolerations"] == ({"operator": "Exists"},)
         assert (len(calls), run.errors()) == (3, 0)
+
+
+async def test_the_retry_of_a_failed_pass_does_not_render_again(hub, chart):
+    hub, failures = Hub(hub.client, "demo"), [RuntimeError("not now")] * 3
+
+    def permissions(cluster, addon):
+        if failures:
+            raise failures.pop()
+        return []
+
+    drawn = chart(PAGE + "data: {key: {{ randAlpha 20 | quote }}}")
+    await enable(hub, conditions=CONFIGURED)
+    async with running(addon_operator("demo", drawn, permissions=permissions), hub.client) as run:
+        await run.settled()
+        assert (run.errors(), (await hub.work("c1")).metadata.generation) == (3, 1)

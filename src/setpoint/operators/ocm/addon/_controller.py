@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from inspect import iscoroutinefunction, signature
 from types import MappingProxyType
 from typing import Literal
+from weakref import WeakValueDictionary
 
 from setpoint import Context, Json, Operator, ReadContext, Resource, Scope
 from setpoint.kinds.certificates_v1 import CertificateSigningRequest
@@ -159,21 +161,32 @@ def _add_controllers(operator: Operator, name: str, definition: Authored) -> Non
             await requests.answer(ctx, definition, csr)
 
 
+@dataclass(frozen=True)
+class _Rendered:
+    manifests: tuple[Json, ...] = ()
+    problem: str | None = None
+
+
 def _reader(operator: Operator, chart: Chart) -> ReadChart:
     """A source keeps what helm gave for as long as a cluster asks with the same inputs."""
+    # The retry of a pass that failed, or lost a race, calls its sources anew. Helm need not run for that.
+    kept: WeakValueDictionary[Release, _Rendered] = WeakValueDictionary()
 
     @operator.source(workers=4)
-    async def helm(ctx: ReadContext, release: Release) -> tuple[Json, ...] | str:
-        try:
-            return await asyncio.to_thread(render_chart, chart, release)
-        except Malformed as error:
-            return str(error)  # as a value, since another try with these inputs would end alike
+    async def helm(ctx: ReadContext, release: Release) -> _Rendered:
+        if (rendered := kept.get(release)) is None:
+            try:
+                rendered = _Rendered(await asyncio.to_thread(render_chart, chart, release))
+            except Malformed as error:
+                rendered = _Rendered(problem=str(error))  # another try with these inputs would end alike
+            kept[release] = rendered
+        return rendered
 
     async def read(ctx: Context, release: Release) -> Sequence[Json]:
         rendered = await ctx.read(helm, release)
-        if isinstance(rendered, str):
-            raise Malformed(rendered)
-        return rendered
+        if rendered.problem:
+            raise Malformed(rendered.problem)
+        return rendered.manifests
 
     return read
 
