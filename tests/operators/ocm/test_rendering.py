@@ -115,6 +115,7 @@ def test_the_override_reaches_every_subject_and_needs_some():
     ("given", "problem"),
     [
         (template(AGENT, registration=[{"type": "CustomSigner"}]), "no customSigner"),
+        (template(manifest(), registration=[{"type": "CustomSigner"}]), "no customSigner"),
         (
             template(manifest("DaemonSet", spec={"template": {"spec": {"containers": "x"}}})),
             "no valid DaemonSet",

@@ -55,6 +55,23 @@ async def test_a_template_that_is_gone_is_reported_and_changes_nothing_else(hub,
         assert run.errors() == 0
 
 
+async def test_a_template_that_does_not_exist_yet_is_waited_for(hub, client):
+    await install(hub, manifest(), registration=[kube_client()])
+    async with running(operator, client) as run:
+        await run.settled()
+        await hub.report("c1")
+        await hub.define(defaultConfigs=[{**TEMPLATE, "name": "demo-2"}])
+        await run.settled()
+        status = (await hub.addon("c1")).status
+        assert kit.named(status.config_references) == [("demo-2", "")]
+        assert [kit.words(status, each)[0] for each in ("RegistrationApplied", "ManifestApplied")] == [
+            "True"
+        ] * 2
+        await hub.write_template("demo-2", manifest(name="b"))
+        await run.settled()
+        assert (await hub.work("c1")).spec.workload.manifests == (manifest(name="b"),)
+
+
 async def test_the_hook_runs_though_the_management_addon_went_before_a_restart(hub, client):
     await install(hub, manifest(), hook())
     async with running(operator, client) as run:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from setpoint import Context, ObjectMeta, Pending, Resource, replace, untyped
 from setpoint.operators.ocm.api import (
     AddOnDeploymentConfig,
+    AddOnReference,
     DeploymentConfigSpec,
     ManagedClusterAddOn,
     Reference,
@@ -45,7 +46,7 @@ def deployment_config(ctx: Context, addon: ManagedClusterAddOn, *, check: bool) 
     return resolve(ctx, AddOnDeploymentConfig, references[0]).spec if references else DeploymentConfigSpec()
 
 
-def references_to(model: type[Resource], addon: ManagedClusterAddOn) -> list[Reference]:
+def references_to(model: type[Resource], addon: ManagedClusterAddOn) -> list[AddOnReference]:
     return [each for each in addon.status.config_references if kind_of(each) == config_kind(model)]
 
 

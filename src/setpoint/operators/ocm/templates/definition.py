@@ -60,10 +60,11 @@ class Templates(Definition):
             return False
         if reference.desired_config.spec_hash:
             return True
-        # A template that is deleted loses its hash too, and must be reported whichever is seen first.
-        return bool(find_condition(addon.status.conditions, REGISTRATION)) and not find_template(
-            ctx, reference
-        )
+        name, exists = reference.desired_config.name, find_template(ctx, reference) is not None
+        is_gone = reference.last_observed_generation and not exists
+        if is_gone and find_condition(addon.status.conditions, REGISTRATION):
+            return True  # one that is deleted loses its hash too, and is reported whichever is seen first
+        raise Unresolved(f"AddOnTemplate {name} {'has no spec hash yet' if exists else 'does not exist'}")
 
     def agent(self, ctx: Context, cluster: ManagedCluster, addon: ManagedClusterAddOn) -> Agent:
         config = read_config(ctx, addon)

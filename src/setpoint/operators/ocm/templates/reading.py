@@ -8,6 +8,7 @@ from setpoint.operators.ocm.addon._gojson import go_json
 from setpoint.operators.ocm.addon._values import DEFAULT_NAMESPACE
 from setpoint.operators.ocm.api import (
     AddOnDeploymentConfig,
+    AddOnReference,
     DeploymentConfigSpec,
     ManagedClusterAddOn,
     Reference,
@@ -36,7 +37,7 @@ class Config(NamedTuple):
     has_node_selector: bool = False
 
 
-def template_reference(addon: ManagedClusterAddOn) -> Reference | None:
+def template_reference(addon: ManagedClusterAddOn) -> AddOnReference | None:
     return next(iter(configs.references_to(AddOnTemplate, addon)), None)
 
 

@@ -78,6 +78,7 @@ class _Pods:
         self._env = {**env, **{each: value for name, value in proxy.items() for each in (name, name.lower())}}
         if self._has_bundle:
             self._env["CA_BUNDLE_FILE_PATH"] = "/managed/proxy-ca/ca-bundle.crt"
+        self._mounts = self._wanted_mounts()
 
     def decorate(self, manifest: Json) -> None:
         resource = workload_resource(manifest)
@@ -87,7 +88,7 @@ class _Pods:
         for key in ("spec", "template", "spec"):
             pod[key] = pod.get(key) or {}
             pod = pod[key]
-        mounts = self._mounts()
+        mounts = self._mounts
         _append(pod, "volumes", [each.volume for each in mounts])
         nodes = self._config.spec.node_placement
         if nodes and self._config.has_node_selector:  # tolerations alone do nothing, as in Go's manager
@@ -108,7 +109,7 @@ class _Pods:
             if resources is not None:
                 container["resources"] = resources
 
-    def _mounts(self) -> list[_Mount]:
+    def _wanted_mounts(self) -> list[_Mount]:
         mounts = []
         for each in self._template.registrations:
             if each.type == "KubeClient":
