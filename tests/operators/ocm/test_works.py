@@ -7,6 +7,7 @@ import pytest
 
 from setpoint import ObjectMeta, OwnerReference, from_dict, replace, to_dict
 from setpoint.operators.ocm.addon import CustomSigner, KubeClient
+from setpoint.operators.ocm.addon._gojson import go_json
 from setpoint.operators.ocm.addon._manifests import checked, delete_option, key_of, located, parts_of
 from setpoint.operators.ocm.addon._registration import registrations_for, subjects_in
 from setpoint.operators.ocm.addon._splitting import LIMIT, size_of, split
@@ -210,6 +211,11 @@ HALF = LIMIT // 2
 def test_how_manifests_are_split(sizes, held, expected):
     works = {name: [manifest(name=each) for each in letters] for name, letters in held.items()}
     assert names(split([sized(*each) for each in sizes.items()], works, "w")) == expected
+
+
+def test_a_size_counts_the_escapes_of_gos_json():
+    pages = [manifest(name=name, data="<&>" * (LIMIT // 30)) for name in "ab"]
+    assert size_of(pages[0]) == len(go_json(pages[0])) and len(split(pages, {}, "w")) == 2
 
 
 def test_a_work_that_is_being_deleted_takes_nothing_new():

@@ -3,11 +3,11 @@
 A manifest that leaves a work may be deleted on the cluster, so none ever moves.
 """
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 
 from setpoint import Json
+from setpoint.operators.ocm.addon._gojson import go_json
 from setpoint.operators.ocm.addon._manifests import Key, key_of
 
 LIMIT = 409_600
@@ -15,7 +15,8 @@ LIMIT = 409_600
 
 
 def size_of(manifest: Json) -> int:
-    return len(json.dumps(manifest, ensure_ascii=False, separators=(",", ":")).encode())
+    """As the hub counts it, for which `<`, `>` and `&` take six bytes each."""
+    return len(go_json(manifest).encode())
 
 
 def split(
