@@ -29,9 +29,6 @@ R = TypeVar("R", bound=Reference)
 BACKOFF = (0.005, 30)
 """For retries of what no watch reports, such as a right or a Secret that an administrator adds."""
 
-LONGEST_MESSAGE = 32768
-"""What the CRDs allow in a condition."""
-
 Kind = tuple[str, str]
 """Group and resource."""
 

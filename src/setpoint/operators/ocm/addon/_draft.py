@@ -2,7 +2,6 @@
 
 from setpoint import Condition, Context, find_condition, replace, with_condition
 from setpoint.operators.ocm.api import AddOnStatus, ManagedClusterAddOn
-from setpoint.operators.ocm.common import LONGEST_MESSAGE
 
 _FORMER_FINALIZERS = {
     f"cluster.open-cluster-management.io/{name}"
@@ -39,7 +38,6 @@ class Draft:
 
     def say(self, condition: Condition) -> None:
         """The last word of a pass counts, and its time moves only if that differs from the stored status."""
-        condition = replace(condition, message=(condition.message or "")[:LONGEST_MESSAGE])
         stored = with_condition(self._stored.status.conditions, condition, self._ctx.now())
         dated = next(each for each in stored if each.type == condition.type)
         by_type = {each.type: each for each in (*self.addon.status.conditions, dated)}

@@ -13,7 +13,7 @@ from setpoint import (
 from setpoint.kinds.core_v1 import ServiceAccount
 from setpoint.kinds.rbac_v1 import PolicyRule, Role, RoleBinding, RoleRef, Subject
 from setpoint.operators.ocm.api import ADDON_GROUP, ManagedClusterAddOn
-from setpoint.operators.ocm.common import LONGEST_MESSAGE, kube_clients
+from setpoint.operators.ocm.common import kube_clients
 from setpoint.operators.ocm.keeping import RBAC_GROUP, keep
 
 KINDS: tuple[type[Resource], ...] = (ServiceAccount, Role, RoleBinding)
@@ -56,7 +56,7 @@ async def provide(ctx: Context, addon: ManagedClusterAddOn) -> None:
     status, cluster = addon.status, addon.metadata.namespace or ""
 
     async def report(value: str, reason: str, message: str) -> None:
-        condition = Condition(type=READY, status=value, reason=reason, message=message[:LONGEST_MESSAGE])
+        condition = Condition(type=READY, status=value, reason=reason, message=message)
         conditions = with_condition(status.conditions, condition, ctx.now())
         await ctx.set_status(addon, replace(status, conditions=conditions))
 
