@@ -20,7 +20,7 @@ from setpoint.operators.ocm.api import (
     PlacementDecision,
 )
 from setpoint.operators.ocm.common import controller_reference, status_of, with_hash
-from setpoint.operators.ocm.manager import installing
+from setpoint.operators.ocm.manager import controller, installing
 from setpoint.operators.ocm.manager.annotations import RECORD
 from setpoint.operators.ocm.manager.controller import operator
 from setpoint.testing import eventually, running
@@ -279,3 +279,20 @@ async def test_a_malformed_work_annotation_is_a_mismatch_and_is_named(hub, clien
         assert kit.words((await hub.addon("c1")).status, "Progressing")[2].endswith("configs mismatch")
         assert await hub.condition("c2", "Progressing") == ("False", "Completed")
         assert "ManifestWork c1/addon-helloworld-deploy-0" in await warnings_on(client, await hub.addon("c1"))
+
+
+async def test_what_is_remembered_of_addons_that_have_gone_does_not_pile_up(hub, client, monkeypatch):
+    memory = controller.Memory()
+    monkeypatch.setattr(controller, "Memory", lambda: memory)
+    await hub.join(["c1"])
+    await hub.place(["c1"])
+    async with running(operator, client) as run:
+        for number in range(4):
+            passing = Hub(client, f"addon-{number}")
+            await passing.roll_out(None)
+            await run.settled()
+            await client.delete(await passing.management())
+            await run.settled()
+            await client.delete(await passing.addon("c1"))
+            await run.settled()
+    assert len(memory.planners) == 1 and len(memory.annotations) <= 3

@@ -111,6 +111,7 @@ def _add_rollouts(manager: Operator) -> None:
     )
     async def annotate(ctx: Context, addon: ManagedClusterAddOn) -> None:
         await annotations.follow_cluster(ctx, addon, ctx.use(memory).annotations)
+        ctx.use(memory).tidy_annotations(ctx)
 
 
 def _add_templates(manager: Operator) -> None:

@@ -1,6 +1,5 @@
 """One pass for a ClusterManagementAddOn: list its configs, install it on its placements, and roll it out."""
 
-from collections import defaultdict
 from contextlib import suppress
 
 from setpoint import AlreadyExists, Context, NotFound, ObjectMeta, OwnerReference, Pending, Requeue
@@ -23,11 +22,31 @@ from setpoint.operators.ocm.setbacks import Setbacks
 
 
 class Memory:
-    """What the manager keeps between passes. A restart loses it, and needs none of it."""
+    """What the manager keeps between passes. A restart loses it, and needs none of it.
+
+    An object that is gone gets no pass, so it is those that arrive that clear its entry away.
+    """
 
     def __init__(self) -> None:
-        self.planners: defaultdict[str, Planner] = defaultdict(Planner)
+        self.planners: dict[str, Planner] = {}
         self.annotations: dict[tuple[str, str], Seen] = {}  # by cluster and add-on
+        self._annotations_kept = 0
+
+    def planner(self, ctx: Context, addon: str) -> Planner:
+        if addon not in self.planners:
+            for name in list(self.planners):
+                if ctx.get(ClusterManagementAddOn, name, track=False) is None:
+                    del self.planners[name]
+            self.planners[addon] = Planner()
+        return self.planners[addon]
+
+    def tidy_annotations(self, ctx: Context) -> None:
+        """Only once their number has doubled, so that the cost for each add-on is constant."""
+        if len(self.annotations) > 2 * self._annotations_kept:
+            for (cluster, name), seen in list(self.annotations.items()):
+                if seen.uid and ctx.get(ManagedClusterAddOn, name, namespace=cluster, track=False) is None:
+                    del self.annotations[cluster, name]
+            self._annotations_kept = len(self.annotations)
 
 
 async def manage(ctx: Context, cma: ClusterManagementAddOn, memory: Memory) -> Requeue | None:
@@ -78,7 +97,7 @@ async def configure(ctx: Context, cma: ClusterManagementAddOn, memory: Memory, s
         # Add-ons take Configured to mean that their references are complete (addon-framework#381).
         raise Pending("its status does not list the configs of its spec yet")
     selections = [read_selection(ctx, name, each) for each in placements_of(cma)]
-    steps, status, after = memory.planners[name].plan(cma, selections, read_members(ctx, name), ctx.now())
+    steps, status, after = memory.planner(ctx, name).plan(cma, selections, read_members(ctx, name), ctx.now())
 
     async def take(step: Step) -> None:
         addon = ctx.get(ManagedClusterAddOn, name, namespace=step.member.cluster, track=False)
