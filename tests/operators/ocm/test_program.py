@@ -10,10 +10,12 @@ import sys
 from http.client import HTTPSConnection
 from pathlib import Path
 
+from setpoint import from_dict
 from setpoint._codegen.rbac import rules_for
 from setpoint.kinds.coordination_v1 import Lease
 from setpoint.operators.ocm.manager.controller import operator
 from setpoint.testing import eventually
+from tests.operators.ocm import kit
 
 ADDON = Path(sys.executable).with_name("addon")
 
@@ -31,7 +33,7 @@ def get(port, path):
         connection.close()
 
 
-async def test_the_manager_takes_gos_lease_and_answers_its_probes(cluster, hub, client, namespace):
+async def test_the_manager_waits_for_gos_lease_and_answers_its_probes(cluster, hub, client, namespace):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     flags = [
@@ -39,8 +41,21 @@ async def test_the_manager_takes_gos_lease_and_answers_its_probes(cluster, hub, 
         f"--listen=127.0.0.1:{port}",
         "--tls-min-version=VersionTLS12",
         "--tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256",
+        "--leader-election-retry-period=200ms",
         "-v=0",
     ]
+    of_go = {
+        "metadata": {"name": "manager-lock", "namespace": namespace},
+        "spec": {"holderIdentity": "go_1", "leaseDurationSeconds": 137},
+    }
+    held = await client.create(from_dict(Lease, of_go))
+    await hub.define(defaultConfigs=[kit.config("site")])
+
+    async def has_led():
+        return bool((await hub.management()).status.default_config_references)
+
+    async def is_healthy():
+        return await asyncio.to_thread(get, port, "/healthz") == 200
 
     async def holders():
         leases = await client.list(Lease, namespace=namespace)
@@ -53,7 +68,12 @@ async def test_the_manager_takes_gos_lease_and_answers_its_probes(cluster, hub, 
         [ADDON, "manager", *flags], env={**os.environ, "POD_NAMESPACE": namespace}
     ) as process:
         try:
-            await eventually(holds_both, timeout=60)
+            await eventually(is_healthy, timeout=60)
+            await asyncio.sleep(0.5)  # a few tries for the Lease
+            assert (await holders())["manager-lock"] == "go_1" and not await has_led()
+            await client.patch(held, {"spec": {"holderIdentity": ""}})
+            await eventually(has_led)
+            assert await holds_both()
             lease = (await client.get(Lease, "manager-lock", namespace=namespace)).spec
             assert re.fullmatch(rf"{socket.gethostname()}_[-0-9a-f]{{36}}", lease.holder_identity)
             assert lease.lease_duration_seconds == 137
