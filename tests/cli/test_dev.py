@@ -12,6 +12,7 @@ import pytest
 from setpoint import Client, ObjectMeta, Operator, Resource, Scope, untyped
 from setpoint._cli.dev.kinds import install_kinds
 from setpoint._cli.dev.project import Project
+from setpoint._model.schema import crd_for
 from setpoint._webhooks.configurations import Definition
 from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import eventually
@@ -187,6 +188,28 @@ async def test_on_a_given_cluster_it_waits_out_a_broken_start_and_a_kill_leaves_
     workers = run.descendants()
     run.child.kill()
     await eventually(lambda: workers and not any(map(is_alive, workers)))
+
+
+@pytest.mark.slow
+async def test_mending_a_samples_crd_starts_the_operator(dev, cluster, client, namespace, tmp_path):
+    class Thing(Resource, api_version=f"{namespace}.example.test/v1"):
+        pass
+
+    crd, file = crd_for(Thing), tmp_path / "crd.json"
+    file.write_text(json.dumps(crd).replace("Namespaced", "Nowhere"))
+    (tmp_path / "idle.py").write_text(
+        "from setpoint import Operator\n"
+        "operator = Operator('idle')\n"
+        "@operator.singleton()\n"
+        "async def rest(ctx): pass\n"
+    )
+    run = dev(tmp_path, "idle.py", "--kubeconfig", cluster.kubeconfig, "--apply", "crd.json")
+    await run.says("Nowhere")
+    await run.says("Save a file")
+    file.write_text(json.dumps(crd))
+    await run.says("crd.json changed; restarting")
+    await run.says("idle started")
+    assert await client.list(Thing) == ()
 
 
 @pytest.mark.parametrize(

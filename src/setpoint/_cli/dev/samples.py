@@ -50,9 +50,9 @@ class Samples:
         return [each for documents in self._documents.values() for each in documents]
 
     def _read_changes(self) -> bool:
-        changed = [file for file in self._files if self._stamps.get(file, "") != _stamp(file)]
+        changed = [file for file in self._files if self._stamps.get(file, "") != stamp_of(file)]
         for file in changed:
-            self._stamps[file] = _stamp(file)
+            self._stamps[file] = stamp_of(file)
             try:
                 documents = list(read_documents([file]))
             except UsageError as error:
@@ -89,7 +89,8 @@ def _name(document: Document) -> str | None:
     return meta["name"] if isinstance(meta, dict) and isinstance(meta.get("name"), str) else None
 
 
-def _stamp(file: str) -> object:
+def stamp_of(file: str) -> object:
+    """It differs after each save."""
     with suppress(OSError):
         found = os.stat(file)
         return found.st_ino, found.st_size, found.st_mtime_ns

@@ -14,6 +14,7 @@ from watchfiles import Change, DefaultFilter, watch
 
 from setpoint._cli.dev.orders import NEW_KINDS, Orders, say
 from setpoint._cli.dev.project import Project
+from setpoint._cli.dev.samples import stamp_of
 from setpoint.testing._cluster import LocalCluster
 
 _SETPOINT = Path(__file__).resolve().parents[2]
@@ -69,14 +70,17 @@ def supervise(project: Project, orders: Orders, cluster: LocalCluster | None) ->
         ignore_permission_denied=True,
     )
     workers: dict[str, _Worker] = {}
-    starts, began = 0, 0.0
+    starts, began, stamps = 0, 0.0, dict[str, object]()
     try:
         for changes in saves:
-            if changes or not starts:
-                paths = sorted({Path(path) for _, path in changes})
-                if paths:
-                    more = f" and {len(paths) - 1} more" * (len(paths) > 1)
-                    say(f"{paths[0].relative_to(project.root)}{more} changed; restarting")
+            paths = sorted({Path(path) for _, path in changes})
+            names = [str(path.relative_to(project.root)) for path in paths]
+            if "running" not in workers:  # a sample's CRD may be what ended it
+                names += [file for file, stamp in stamps.items() if stamp != stamp_of(file)]
+            if names or not starts:
+                if names:
+                    say(f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)} changed; restarting")
+                stamps = {file: stamp_of(file) for file in orders.samples}
                 is_stale = any(path.is_relative_to(_SETPOINT) for path in paths)
                 for role in workers.keys() & ({"running", "spare"} if is_stale else {"running"}):
                     workers.pop(role).stop()
