@@ -35,11 +35,10 @@ async def test_the_scheduler(cluster, client, namespace):
     await client.set_status(await client.create(member), member.status)
     meta = {"name": "web", "namespace": namespace, "labels": {"binding.karmada.io/managed-by": "test"}}
     resource = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": "web"}
-    spec = {
-        "resource": resource,
-        "replicas": 4,
-        "placement": {"clusterAffinity": {"clusterNames": ["member"]}},
-    }
+    # Divided, since a Duplicated binding is scheduled anew at each start, and gets a new lastScheduledTime.
+    divided = {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"}
+    placement = {"clusterAffinity": {"clusterNames": ["member"]}, "replicaScheduling": divided}
+    spec = {"resource": resource, "replicas": 4, "placement": placement}
     await client.create(from_dict(ResourceBinding, {"metadata": meta, "spec": spec}))
     (change,) = (await planned_then_run(scheduler, cluster, client)).changes
     assert change.after["spec"]["clusters"] == [{"name": "member", "replicas": 4}]
