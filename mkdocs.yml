@@ -18,6 +18,8 @@ theme:
       scheme: slate
       toggle: { icon: material/weather-sunny, name: Light theme }
 
+extra_css: [manual.css]
+
 plugins:
   - search:
       separator: '[\s\-,:=/()\[\]`".@]+' # so that `prune` finds `ctx.prune()`

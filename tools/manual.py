@@ -14,10 +14,7 @@ from mkdocs.structure.files import File, Files, InclusionLevel
 
 ROOT = Path(__file__).parents[1]
 
-_ASSETS = {
-    "icon.svg": "src/setpoint/_admin/page/static/icon.svg",
-    "iframe-worker.js": "tools/iframe-worker.js",
-}
+_ASSETS = ("src/setpoint/_admin/page/static/icon.svg", "tools/iframe-worker.js", "tools/manual.css")
 _CODE_OR_LINK = re.compile(r"(?s:```.*?```)|`[^`\n]*`|\]\((?!\w+:|#)(?P<path>[^)#\s]+)")
 _PART_OR_PAGE = re.compile(r"^\| (?:\*\*(?P<part>.+?)\*\*|\[(?P<title>.+?)\]\((?P<path>.+?)\))", re.M)
 
@@ -34,8 +31,8 @@ def on_config(config: MkDocsConfig) -> None:
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    for uri, path in _ASSETS.items():
-        files.append(File.generated(config, uri, abs_src_path=str(ROOT / path)))
+    for path in _ASSETS:
+        files.append(File.generated(config, Path(path).name, abs_src_path=str(ROOT / path)))
     waiting = ["README.md", *(f"docs/{each.src_uri}" for each in files.documentation_pages())]
     seen = set(waiting)
     while waiting:
