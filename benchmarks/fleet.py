@@ -39,9 +39,8 @@ async def wave(bench: Rig, client: Client, process: Process, members: int) -> No
     used = process.cpu_seconds()
     await asyncio.sleep(30)
     during = report(f"{members} members", process)
-    print(
-        f"each: {(during - before) / members:.3f} MiB; all: {(process.cpu_seconds() - used) / 0.3:.1f}% of a core"
-    )
+    load = (process.cpu_seconds() - used) / 30
+    print(f"each: {(during - before) / members:.3f} MiB; all: {load:.1%} of a core")
     for secret in secrets:
         await client.delete(secret)
     await asyncio.sleep(10)

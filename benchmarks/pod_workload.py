@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 REPLICAS = 10
 _THEN = "2026-01-01T00:00:00Z"
+_SETPOINT = ("-m", "setpoint", "run", "benchmarks/contenders/replica_sets.py")
 _GO_FLAGS = (
     *("--controllers=replicaset-controller", "--leader-elect=false", "--secure-port=0"),
     *("--kube-api-qps=100000", "--kube-api-burst=100000"),
@@ -81,60 +82,58 @@ async def _each(items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> N
 
 
 class PodTrial:
-    """Call `make`, `become_ready`, `change_what_does_not_matter` and `restart`, in that order."""
+    """Call its `PHASES` in order."""
 
-    def __init__(self, name: str, sets: int, bench: Rig, client: Client) -> None:
+    def __init__(self, name: str, sets: int, bench: Rig, client: Client, arguments: Sequence[str]) -> None:
         self.name, self.figures, self.running = name, Figures(), ExitStack()
-        self._sets, self._bench, self._client = sets, bench, client
+        self._sets, self._bench, self.client, self._arguments = sets, bench, client, arguments
         self._pods: list[str] = []
         self._empty_mib = self._used = 0.0
 
     async def make(self) -> None:
         await self._start().rest()
-        self._empty_mib, self._used = self._process.peak_mib(), self._process.cpu_seconds()
-        await _each(map(replica_set, range(self._sets)), self._client.create)
-        await self._finish("make, CPU s", ready=0)
-        self._pods = [
-            each.key[1] for each in (await take_snapshot(self._client._api, Selection(Pod))).entries
-        ]
+        self._empty_mib, self._used = self.process.peak_mib(), self.process.cpu_seconds()
+        await _each(map(replica_set, range(self._sets)), self.client.create)
+        await self.finish("make, CPU s", ready=0)
+        self._pods = [each.key[1] for each in (await take_snapshot(self.client._api, Selection(Pod))).entries]
         if len(self._pods) != self._sets * REPLICAS:
             raise RuntimeError(f"{self.name} made {len(self._pods)} Pods")
 
     async def become_ready(self) -> None:
         await self._report(restarts=0)
-        await self._finish("ready, CPU s", ready=REPLICAS)
+        await self.finish("ready, CPU s", ready=REPLICAS)
 
     async def change_what_does_not_matter(self) -> None:
         await self._report(restarts=1)
-        await self._finish("no matter, CPU s", ready=REPLICAS)
+        await self.finish("no matter, CPU s", ready=REPLICAS)
 
     async def restart(self) -> None:
         self.running.close()
         self._start()
         self._used = 0.0
         await asyncio.sleep(2)
-        await self._finish("restart, CPU s", ready=REPLICAS)
+        await self.finish("restart, CPU s", ready=REPLICAS)
 
     def _start(self) -> Process:
         if self.name == "Go":
             started = self._bench.start_controller_manager(*_GO_FLAGS)
         else:
-            started = self._bench.start("-m", "setpoint", "run", "benchmarks/contenders/replica_sets.py")
-        self._process = self.running.enter_context(started)
-        return self._process
+            started = self._bench.start(*self._arguments)
+        self.process = self.running.enter_context(started)
+        return self.process
 
     async def _report(self, restarts: int) -> None:
         async def patch(pod: tuple[int, str]) -> None:
             path = f"/api/v1/namespaces/default/pods/{pod[1]}/status?fieldManager=kubelet"
-            await self._client._api.send("PATCH", path, _running(pod[0], restarts), MERGE)
+            await self.client._api.send("PATCH", path, _running(pod[0], restarts), MERGE)
 
         await _each(enumerate(self._pods), patch)
 
-    async def _finish(self, phase: str, ready: int) -> None:
-        process, deadline = self._process, time.monotonic() + 600
+    async def finish(self, phase: str, ready: int) -> None:
+        process, deadline = self.process, time.monotonic() + 600
         while True:
             await process.rest()
-            statuses = [each.status for each in await self._client.list(ReplicaSet)]
+            statuses = [each.status for each in await self.client.list(ReplicaSet)]
             if all(
                 each and (each.replicas, each.ready_replicas or 0) == (REPLICAS, ready) for each in statuses
             ):
@@ -147,10 +146,13 @@ class PodTrial:
         self.figures["added MiB"] = max(added, self.figures.get("added MiB", 0))
 
 
+PHASES = (PodTrial.make, PodTrial.become_ready, PodTrial.change_what_does_not_matter, PodTrial.restart)
+
+
 @asynccontextmanager
-async def prepared(name: str, sets: int) -> AsyncIterator[PodTrial]:
+async def prepared(name: str, sets: int, arguments: Sequence[str] = _SETPOINT) -> AsyncIterator[PodTrial]:
     with rig() as bench:
         async with bench.cluster.client() as client:
-            trial = PodTrial(name, sets, bench, client)
+            trial = PodTrial(name, sets, bench, client, arguments)
             with trial.running:
                 yield trial

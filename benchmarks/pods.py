@@ -7,12 +7,11 @@ from pathlib import Path
 
 from benchmarks.chart import draw
 from benchmarks.measuring import Figures
-from benchmarks.pod_workload import PodTrial, prepared
+from benchmarks.pod_workload import PHASES, prepared
 from benchmarks.table import tabulate
 
 CONTENDERS = ("setpoint", "Go")
 COLUMNS = ("make, CPU s", "ready, CPU s", "no matter, CPU s", "restart, CPU s", "added MiB")
-PHASES = (PodTrial.make, PodTrial.become_ready, PodTrial.change_what_does_not_matter, PodTrial.restart)
 
 
 async def one_round(names: Iterable[str], sets: int) -> dict[str, Figures]:

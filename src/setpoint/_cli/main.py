@@ -8,6 +8,9 @@ from importlib import import_module
 
 from setpoint._model.errors import SetpointError
 
+# Imports and caches make many objects and few cycles, so the usual pace would mostly find nothing.
+GC_THRESHOLDS = 20_000, 20, 20
+
 COMMANDS = {
     "run": "run an operator",
     "dev": "run one on a local cluster, and restart it on each save",
@@ -85,7 +88,6 @@ def _dispatch(arguments: Sequence[str] | None) -> int:
             file=sys.stderr,
         )
         return 2
-    # Imports and caches make many objects and few cycles, so the usual pace would mostly find nothing.
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(*GC_THRESHOLDS)
     status: int = import_module(f"setpoint._cli.{name}").main(rest)
     return status
