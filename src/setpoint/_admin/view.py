@@ -1,14 +1,16 @@
 """The running operator, as far as probes, metrics and the journal's routes may see it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from setpoint._cluster.cluster import Cluster
 from setpoint._cluster.fleet import Fleet
 from setpoint._controller.controller import Controller
 from setpoint._controller.sources import SourceRunner
 from setpoint._journal.journal import Journal
-from setpoint._webhooks.webhooks import Webhooks
+
+if TYPE_CHECKING:
+    from setpoint._webhooks.webhooks import Webhooks
 
 
 class ShardsView(Protocol):
@@ -44,7 +46,7 @@ class OperatorView(Protocol):
     def sources(self) -> Sequence[SourceRunner]: ...
 
     @property
-    def webhooks(self) -> Webhooks | None: ...
+    def webhooks(self) -> "Webhooks | None": ...
 
     @property
     def entering(self) -> str | None:

@@ -4,10 +4,11 @@ import asyncio
 import copy
 import ssl
 import time
-import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Protocol
+
+from isal import isal_zlib
 
 from setpoint._client.config import Config
 from setpoint._client.connection import Connection, Response
@@ -22,6 +23,7 @@ _MAX_REDIRECTS = 10
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 25.0  # below what load balancers allow before they drop a connection unannounced
 _NEXT_WATCH_SECONDS = 1.0
+_LARGEST_BUFFER_BYTES = 16 << 20
 _ACCEPT = b"Accept: application/json\r\n"
 _ACCEPT_PARTIAL = b"Accept: application/json;as=%b;g=meta.k8s.io;v=v1,application/json\r\n"
 
@@ -228,9 +230,11 @@ class HttpTransport:
         return b"".join((start, self._common, self._credentials.headers, accept, about.encode(), body))
 
     def _inflate(self, body: bytes) -> bytes:
+        """isal is several times as fast as zlib. The size at the end of `body` spares it a growing buffer."""
+        size = min(int.from_bytes(body[-4:], "little"), _LARGEST_BUFFER_BYTES)
         try:
-            return zlib.decompress(body, wbits=31)
-        except zlib.error as error:
+            return isal_zlib.decompress(body, wbits=31, bufsize=size + 1)
+        except isal_zlib.error as error:
             raise self._unreachable(error, sent=True) from None
 
     def _reuse(self, pool: list[Connection], longest_idle: float) -> Connection | None:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from setpoint._admin.watchdog import Watchdog
 from setpoint._client.client import Client
@@ -33,7 +33,9 @@ from setpoint._reconcile.readers import Services
 from setpoint._spec.operator import OperatorSpec
 from setpoint._spec.options import Options
 from setpoint._webhooks.reach import pod_namespace
-from setpoint._webhooks.webhooks import Webhooks, webhooks_for
+
+if TYPE_CHECKING:
+    from setpoint._webhooks.webhooks import Webhooks
 
 log = logger_named("setpoint")
 
@@ -94,7 +96,9 @@ class Manager:
         services.sources = {each.source: each for each in self.sources}
         self._lifespans = Lifespans(services, hooks.overrides)
         self.webhooks: Webhooks | None = None
-        if hooks.webhooks != "elsewhere":
+        if hooks.webhooks != "elsewhere" and (spec.webhook_titles or spec.conversions or options.webhooks):
+            from setpoint._webhooks.webhooks import webhooks_for  # slow to import
+
             self.webhooks = webhooks_for(
                 self.cluster, services, options, client, hooks.webhooks == "in memory"
             )

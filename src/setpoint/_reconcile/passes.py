@@ -67,6 +67,11 @@ class Pass(Reader):
     def log(self) -> Adapter:
         return self.state.log
 
+    @property
+    def has_written(self) -> bool:
+        """It has sent a write, or is about to."""
+        return self.sent or bool(self._busy)
+
     def object_has_gone(self) -> bool:
         if self.state.store is None:
             return False

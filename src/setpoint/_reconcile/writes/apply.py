@@ -22,7 +22,14 @@ from setpoint._model.wire import parse
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.writes.claims import clear_namesake, refuse_rivals, refuse_strangers
 from setpoint._reconcile.writes.handover import handover_patch, paths_in, without
-from setpoint._reconcile.writes.managed_fields import Tree, applied_lens, covers, digest_in, records_of
+from setpoint._reconcile.writes.managed_fields import (
+    Tree,
+    applied_lens,
+    covers,
+    digest_in,
+    is_untouched,
+    records_of,
+)
 from setpoint._reconcile.writes.obstacles import clear_the_way, repair_manager
 from setpoint._reconcile.writes.owners import PASS_OBJECT, controller_of, is_same_object
 from setpoint._reconcile.writes.prune import note_kind, owner_mark
@@ -96,6 +103,9 @@ class _Apply(Generic[R]):
                 refuse_rivals(target, self._data, stored)
             # The pass's own object is subscribed to as well: that is how a second applier finds this key.
             target.watch(applied_lens(pass_.spec.manager), always=pass_.spec.wake_on is None)
+            if stored is not None and self._is_untouched(stored):
+                assert target.base is not None
+                return target.base
             try:
                 if entry := await self._try(stored):
                     return entry
@@ -104,6 +114,16 @@ class _Apply(Generic[R]):
                 if not self._tries_left or has_gone or (isinstance(error, NotFound) and stored is None):
                     raise
                 self._tries_left -= 1
+
+    def _is_untouched(self, stored: Tree) -> bool:
+        pass_ = self._target.pass_
+        manager, annotations = pass_.spec.manager, stored["metadata"].get("annotations") or {}
+        return (
+            not self._released
+            and annotations.get(DIGEST_PREFIX + manager) == self._digest
+            and annotations.get(OWNER_PREFIX + manager) == (owner_mark(pass_) if self._marks_owner else None)
+            and is_untouched(manager, self._data, stored)
+        )
 
     async def _try(self, stored: Tree | None) -> Entry | None:
         target = self._target

@@ -128,11 +128,24 @@ def _is_reordered(node: Tree, old: Any, new: Any) -> bool:
 
 def covers(manager: str, wanted: Tree, stored: Tree) -> bool:
     """Whether every leaf of `wanted` is still on the manager's record, and its lists are in their order."""
-    records, ours = records_of(stored), applied_by(manager, stored)
-    if ours and len(records) == 1 and _is_part_of(wanted, stored):
-        return True  # nobody else has a field, so what is there is on our record
-    others = [each.get("fieldsV1") or {} for each in records if each.get("manager") != manager]
-    return _covers(ours, wanted, stored, others, True)
+    others = [each.get("fieldsV1") or {} for each in records_of(stored) if each.get("manager") != manager]
+    return _covers(applied_by(manager, stored), wanted, stored, others, True)
+
+
+def is_untouched(manager: str, wanted: Tree, stored: Tree) -> bool:
+    """Whether `wanted` is there to the letter, in an object in which nobody else has a field.
+
+    That is the usual case, and quick to tell. It implies `covers`.
+    """
+    meta, found = stored["metadata"], False
+    for record in meta.get("managedFields") or ():
+        if not record.get("subresource"):
+            if record.get("manager") != manager or record.get("operation") != "Apply":
+                return False
+            found = bool(record.get("fieldsV1"))
+    if not found or meta.get("ownerReferences") != wanted["metadata"].get("ownerReferences"):
+        return False
+    return _is_part_of(wanted, {**stored, "apiVersion": wanted["apiVersion"], "kind": wanted["kind"]})
 
 
 def _is_part_of(wanted: Tree, stored: Tree) -> bool:
