@@ -373,3 +373,22 @@ async def test_an_unclaimed_finalizer_gets_a_warning(lab, caplog):
     async with lab.run() as run:
         await run.settled()
     assert "no controller will remove the finalizer setpoint.internal/lab.gone" in caplog.text
+
+
+async def test_a_child_that_is_let_go_loses_its_owner_annotation(lab):
+    role = ClusterRole(metadata=ObjectMeta(name=lab.namespace))
+
+    @lab.operator.controller(own(lab), writes=[ClusterRole])
+    async def keep(ctx, widget):
+        await (ctx.apply(role, owner=None) if widget.spec.note == "free" else ctx.apply(role))
+
+    async def marks():
+        stored = await lab.client.get(ClusterRole, lab.namespace)
+        return [name for name in stored.metadata.annotations if name.startswith("owner.")]
+
+    await lab.add_widget("a")
+    async with lab.run() as run:
+        await run.settled()
+        assert await marks()
+        await passes_after(run, lab.edit(Widget, "a", spec={"note": "free"}))
+        assert not await marks()
