@@ -189,8 +189,10 @@ class Informer:
         self._fails_after_opening, self._is_open = self._is_open and self._failed_at is not None, False
         self.broken_since = self._failed_at = now if self._failed_at is None else self._failed_at
         if str(error) != str(self.error):
-            if isinstance(error, NoSuchKind):
-                log.log(logging.WARNING if self.required else logging.INFO, "waiting for %s: %s", self, error)
+            if isinstance(error, NoSuchKind) and self.required:
+                log.warning("waiting for %s: %s", self, error)
+            elif isinstance(error, NoSuchKind):
+                log.info("%s is not served, and will be watched once it is", self)
             elif _is_routine(error):
                 log.debug("the watch of %s starts again: %s", self, error)
             elif self.synced.is_set() or self._refused_since is None:
