@@ -52,6 +52,10 @@ def phase_of(pod):
     return pod.status and (pod.status.phase, pod.status.message)
 
 
+def phase_or_none(pod):
+    return pod.status.phase if pod.status else "none"
+
+
 def first_value(pod):
     return [pod.spec.containers[0].env[0].value for _ in pod.metadata.annotations]
 
@@ -66,7 +70,7 @@ def test_text_that_looks_like_a_cut_misleads_nothing(seed):
     if chance.random() < 0.2:
         data["spec"]["managedFields"] = data["metadata"].pop("managedFields")
     whole = from_dict(Pod, data)
-    for view in (name_of, phase_of, first_value):
+    for view in (name_of, phase_of, phase_or_none, first_value):
         assert view(projection_for(Pod, view)(entry(data))) == view(whole)
     held = entry(data)
     assert (held.key, held.model(Pod), held.labels()) == (("n", "p1"), whole, {"set": "0"})
@@ -88,6 +92,25 @@ def test_text_that_looks_like_a_cut_misleads_nothing(seed):
 def test_a_function_that_may_see_more_than_fields_gets_the_whole_model(view):
     assert type(projection_for(Pod, view)(entry(pod(1)))) is Pod
     assert not hasattr(projection_for(Pod, name_of)(entry(pod(1))), "spec")
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda pod: pod.status,
+        lambda pod: pod.status or None,
+        lambda pod: pod.status.phase and pod.status,
+        lambda pod: (pod.status if pod.spec else pod.metadata).message,
+        lambda pod: (status := pod.status) and status.message,
+        lambda pod: pod.status.__class__,
+        lambda pod: pod.status == pod.status.phase or repr(pod.status),
+        lambda pod: pod.metadata.labels.get("set"),
+        lambda pod: pod.status is not None and pod.spec is None,
+    ],
+)
+def test_a_model_inside_is_narrowed_only_if_that_cannot_show(view):
+    assert view(projection_for(Pod, view)(entry(pod(1)))) == view(from_dict(Pod, pod(1)))
+    assert not hasattr(projection_for(Pod, phase_or_none)(entry(pod(1))).status, "message")
 
 
 def test_a_part_that_does_not_fit_is_a_decode_error():

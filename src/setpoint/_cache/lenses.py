@@ -1,7 +1,7 @@
 """Which part of an object a subscriber cares about, judged on the stored JSON."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -13,6 +13,8 @@ from setpoint._model.errors import DecodeError
 from setpoint._model.wire import parse
 
 Path = tuple[str, ...]
+
+_BOOKKEEPING = (("metadata",), ("metadata", "managedFields"))  # which `Entry.sections` may leave out
 
 
 class Lens(msgspec.Struct, frozen=True, gc=False):
@@ -57,7 +59,7 @@ class Fields(Lens, frozen=True):
     paths: tuple[Path, ...]
 
     def edited(self, old: Entry, new: Entry) -> bool:
-        return any(map(_differs_at(old, new), self.paths))
+        return any(map(_comparison_of(old, new).differs_at, self.paths))
 
     def agree(self, one: Any, other: Any) -> bool:
         return all(same(_at(one, path), _at(other, path)) for path in self.paths)
@@ -85,23 +87,34 @@ def fields_lens(paths: tuple[Path, ...]) -> Fields:
     return Fields(paths)
 
 
-@lru_cache(maxsize=1)
-def _differs_at(old: Entry, new: Entry) -> Callable[[Path], bool]:
-    """All the lenses on an object share this, so each part is parsed once and each path compared once."""
-    before, after = old.sections(), new.sections()
-    parsed: dict[str, list[Any]] = {}
+class _Comparison:
+    """Two versions of an object. Each part is parsed once and each path compared once."""
 
-    @cache
-    def differs(path: Path) -> bool:
-        if path[:2] in (("metadata",), ("metadata", "managedFields")):
-            return not same(_at(old.parsed(), path), _at(new.parsed(), path))
-        if (name := path[0]) not in parsed:
-            if before.get(name) == after.get(name):
-                return False
-            parsed[name] = [parse(bytes(each.get(name, b"null"))) for each in (before, after)]
-        return not same(*(_at(each, path[1:]) for each in parsed[name]))
+    def __init__(self, old: Entry, new: Entry) -> None:
+        self._old, self._new = old, new
+        self._before, self._after = old.sections(), new.sections()
+        self._parsed: dict[str, list[Any] | None] = {}  # None for a part that is the same
+        self._verdicts: dict[Path, bool] = {}
 
-    return differs
+    def differs_at(self, path: Path) -> bool:
+        if path not in self._verdicts:
+            self._verdicts[path] = self._compare(path)
+        return self._verdicts[path]
+
+    def _compare(self, path: Path) -> bool:
+        if path[:2] in _BOOKKEEPING:
+            return not same(_at(self._old.parsed(), path), _at(self._new.parsed(), path))
+        if (name := path[0]) not in self._parsed:
+            self._parsed[name] = self._parse(name)
+        both = self._parsed[name]
+        return both is not None and not same(_at(both[0], path[1:]), _at(both[1], path[1:]))
+
+    def _parse(self, name: str) -> list[Any] | None:
+        before, after = bytes(self._before.get(name, b"null")), bytes(self._after.get(name, b"null"))
+        return None if before == after else [parse(before), parse(after)]
+
+
+_comparison_of = lru_cache(maxsize=1)(_Comparison)  # all the lenses on an object share it
 
 
 def _at(data: Any, path: Path) -> Any:

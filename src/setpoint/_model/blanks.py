@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 import msgspec
 
+from setpoint._model.annotations import Shape
 from setpoint._model.base import Field, Model, fields_of
 from setpoint._model.conditions import Condition
 from setpoint._model.frozen import EMPTY
@@ -15,19 +17,30 @@ from setpoint._model.wire import encode, has_field, holds_duration, parse, to_js
 _Visitor = Callable[[Model, dict[str, Any]], None]
 
 
-def _visit(value: Any, data: Any, visitor: _Visitor) -> None:
-    """Calls `visitor` with each model inside `value`, and the part of `data` that was made from it."""
+def _visit(value: Any, data: Any, visitor: _Visitor, test: Callable[[Field], bool]) -> None:
+    """Calls `visitor` with the models inside `value`, and the part of `data` that was made from each.
+
+    It does not go into a model in which no field passes `test`.
+    """
     if isinstance(value, Model) and isinstance(data, dict):
-        for field in fields_of(type(value)):
-            if field.shape.form != "json" and field.wire_name in data:
-                _visit(getattr(value, field.name), data[field.wire_name], visitor)
+        for field in _nesting_fields(type(value), test):
+            if field.wire_name in data:
+                _visit(getattr(value, field.name), data[field.wire_name], visitor, test)
         visitor(value, data)
     elif isinstance(value, tuple) and isinstance(data, list):
         for held, item in zip(value, data, strict=False):
-            _visit(held, item, visitor)
+            _visit(held, item, visitor, test)
     elif isinstance(value, dict) and isinstance(data, dict):
         for key, held in value.items():
-            _visit(held, data.get(key), visitor)
+            _visit(held, data.get(key), visitor, test)
+
+
+@cache
+def _nesting_fields(model: type[Model], test: Callable[[Field], bool]) -> tuple[Field, ...]:
+    def may_hold(shape: Shape) -> bool:
+        return (shape.form == "model" and has_field(shape.type, test)) or any(map(may_hold, shape.parts))
+
+    return tuple(field for field in fields_of(model) if may_hold(field.shape))
 
 
 def _is_transition_time(field: Field) -> bool:
@@ -41,7 +54,7 @@ def json_for(kind: type[Resource], value: object) -> Any:
     """
     data = to_json(value)
     if kind.__external__ and has_field(kind, _is_transition_time):
-        _visit(value, data, _add_message)
+        _visit(value, data, _add_message, _is_transition_time)
     return data
 
 
@@ -76,7 +89,7 @@ def digested_form(obj: Resource, data: dict[str, Any]) -> dict[str, Any]:
                 elif not obj.__external__ and holds_duration(field.shape):
                     durations.append((part, key, held))
 
-    _visit(obj, data, note)
+    _visit(obj, data, note, _may_be_blank)
     if not (blanks or durations):
         return data
     copies: dict[int, Any] = {}

@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FrameType
 
+from setpoint._cache.attributes import chains_read
 from setpoint._cache.causes import Change, Changed
 from setpoint._cache.lenses import STATUS
-from setpoint._cache.projections import fields_read
 from setpoint._client.bodies import status_of
 from setpoint._client.entry import key_of
 from setpoint._cluster.access import Access
@@ -68,4 +68,5 @@ def _attributes_read(code: CodeType, offset: int) -> frozenset[str] | None:
         return _RETURNED
     if use.opname == "LOAD_ATTR":
         return frozenset({use.argval})
-    return fields_read(code, use.argval) if use.opname == "STORE_FAST" else None
+    chains = chains_read(code, use.argval) if use.opname == "STORE_FAST" else None
+    return None if chains is None else frozenset(chain[0] for chain in chains)
