@@ -4,6 +4,7 @@ from setpoint._cli.demo import STORIES
 from setpoint._demo.stage import Stage, WrongOutcome
 
 
+@pytest.mark.slow
 def test_every_story_plays_and_leaves_nothing(cli, tmp_path):
     done = cli("demo", TMPDIR=str(tmp_path))
     assert done.returncode == 0, done.stdout + done.stderr

@@ -32,6 +32,7 @@ def requirements(folder):
     return project["dependencies"] + project["optional-dependencies"]["test"]
 
 
+@pytest.mark.slow
 def test_the_project_passes_its_own_test(tmp_path):
     assert main(["init", "my-greeter"]) == 0
     folder = tmp_path / "my-greeter"

@@ -78,6 +78,7 @@ def hostile():
     )
 
 
+@pytest.mark.slow
 def test_generated_modules_pass_ruff_and_mypy(tmp_path):
     sources = {"awkward": source_for(awkward()), "hostile": source_for(hostile())}
     sources["taken"] = source_for(
@@ -210,6 +211,7 @@ def test_versions_and_namesakes(monkeypatch):
 
 
 @pytest.mark.skipif(not REAL, reason="there are no real projects' CRDs beside the checkout")
+@pytest.mark.slow
 async def test_real_crds_round_trip_what_the_server_stores(client, namespace, tmp_path, monkeypatch):
     crds = [each.data for each in read_documents(map(str, REAL))]
     for number, each in enumerate(crds):  # in a group of their own, so that no other test meets them

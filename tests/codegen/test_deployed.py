@@ -69,6 +69,7 @@ def test_no_operator_is_left_out():
 
 
 @pytest.mark.parametrize("target", STORIES)
+@pytest.mark.slow
 async def test_its_story_plays(target, install, client, monkeypatch):
     name, *flags = STORIES[target]
     installed = await install(target, *flags)

@@ -34,6 +34,7 @@ def secret(name, kubeconfig, namespace="default", tier="on"):
 WEB = ObjectMeta(name="web", namespace="default")
 
 
+@pytest.mark.slow
 async def test_on_three_control_planes(client, namespace, monkeypatch, caplog):
     monkeypatch.setattr(cache, "LINGER_SECONDS", 0.05)
     await install_crds(client, FleetApp, Delivery)

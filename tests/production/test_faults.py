@@ -46,6 +46,7 @@ async def run(customer, proxied):
         yield started
 
 
+@pytest.mark.slow
 async def test_an_api_server_restart(cluster, customer):
     await customer.order("a", "b", "c")
     async with cluster.client() as direct, running(shop(customer.namespace), direct) as run:

@@ -71,6 +71,7 @@ async def create(client, obj):
     return await client.set_status(made, obj.status) if getattr(obj, "status", None) else made
 
 
+@pytest.mark.slow
 async def test_the_printed_rights_are_enough_and_no_key_shows(cluster, client, capsys, caplog):
     caplog.set_level(logging.DEBUG, "setpoint")
     await install_crds(client, *KINDS)

@@ -57,6 +57,7 @@ async def at_rest(client):
         assert run.errors() == 0
 
 
+@pytest.mark.slow
 async def test_a_thousand_irrelevant_updates_cause_no_pass_and_no_log_line(client, at_rest, caplog):
     versions = set()
 

@@ -34,6 +34,7 @@ def crash(process):
     process.wait()
 
 
+@pytest.mark.slow
 async def test_a_config_change_rolls_over_20_clusters_through_a_crash_of_each(hub, client, start):
     await hub.join(CLUSTERS)
     await hub.place(CLUSTERS)

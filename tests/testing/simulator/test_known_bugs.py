@@ -30,6 +30,7 @@ def test_the_faulty_controller_is_caught_within_200_seeds(bug):
 
 
 @pytest.mark.parametrize("bug", CASES)
+@pytest.mark.slow
 def test_the_corrected_controller_passes(bug):
     operator, options = bug(False)
     simulate(operator, seeds=seed_count(200), **options)

@@ -9,6 +9,8 @@ import sys
 from hashlib import sha256
 from pathlib import Path
 
+import pytest
+
 from setpoint import Pending
 from setpoint._model.wire import to_json
 from setpoint.kinds.core_v1 import ConfigMap
@@ -43,6 +45,7 @@ def digest():
     return sha256("".join([*transcripts(range(10)), str(failure)]).encode()).hexdigest()
 
 
+@pytest.mark.slow
 def test_a_seed_replays_across_processes_and_hash_seeds():
     code = "from tests.testing.simulator.test_seeds import digest; print(digest())"
     root = Path(__file__).parents[3]
