@@ -125,6 +125,7 @@ def test_every_version_reads_back_whole_whatever_dictionary_packed_it(store):
         data["spec"]["noise"] = chance.randbytes(2000).hex()
         store.observe([("MODIFIED", entry(data))])
     assert {key[1]: json.loads(each.raw) for key, each in store.entries.items()} == wanted
+    store._packer.flush()
     assert 1 < len({each.stored[0] for each in store.entries.values()}) < 8
 
 

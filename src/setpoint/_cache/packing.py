@@ -11,6 +11,7 @@ from setpoint._client.entry import Entry
 
 LARGE_OBJECTS, LARGE_BYTES = 64, 512 << 10  # a store is packed once it has both
 DECODED_BYTES = 1 << 20  # of JSON, whose models are kept
+_BATCH_BYTES = 192 << 10  # one object at a time would find the compressor's tables out of the CPU's cache
 _FEWEST_DECODED = 8
 _SAMPLES, _SAMPLE_BYTES = 6, 16 << 10
 _FIRST_RENEWAL_BYTES = 128 << 10
@@ -60,6 +61,8 @@ class Packer:
     def __init__(self) -> None:
         self._recent = _RecentlyDecoded()
         self._dictionary: _Dictionary | None = None
+        self._batch: list[Entry] = []
+        self._batch_bytes = 0
         self._samples: list[bytes] = []
         self._lost, self._most_lost = 0, _FIRST_RENEWAL_BYTES
 
@@ -67,11 +70,21 @@ class Packer:
     def is_in_use(self) -> bool:
         return self._dictionary is not None
 
-    def pack(self, entry: Entry, among: int) -> None:
-        """`among` is the number of objects in its store or list."""
-        raw = entry.stored
-        if not isinstance(raw, bytes) or among < LARGE_OBJECTS or among * len(raw) < LARGE_BYTES:
-            return
+    def add(self, entry: Entry, among: int) -> None:
+        """Packs it with the next batch. `among` is the number of objects in its store or list."""
+        if among >= LARGE_OBJECTS and among * entry.size >= LARGE_BYTES and type(entry.stored) is bytes:
+            self._batch.append(entry)
+            self._batch_bytes += entry.size
+            if self._batch_bytes >= _BATCH_BYTES:
+                self.flush()
+
+    def flush(self) -> None:
+        batch, self._batch, self._batch_bytes = self._batch, [], 0
+        for entry in batch:
+            if isinstance(entry.stored, bytes):
+                self._pack(entry, entry.stored)
+
+    def _pack(self, entry: Entry, raw: bytes) -> None:
         if self._dictionary is None or self._lost > self._most_lost:
             self._renew(self._samples or [raw[:_SAMPLE_BYTES]])
         assert self._dictionary is not None

@@ -96,7 +96,7 @@ class Store:
         held = self.entries.get(entry.key)
         if held is not None and held.version == entry.version and not entry.reads_unlike(held):
             return held
-        self._packer.pack(entry, among)
+        self._packer.add(entry, among)
         return entry
 
     def complete(self, snapshot: Snapshot) -> None:
@@ -129,6 +129,7 @@ class Store:
             comparable = old is not None and (rewound or entry.version == old.version)
             if old is None or entry.version > old.version or (comparable and entry.reads_unlike(old)):
                 self._change(old, entry, entry.version)
+        self._packer.flush()
 
     def clear(self) -> None:
         """Every object has gone with its kind."""
@@ -192,4 +193,4 @@ class Store:
         if old is not None:
             old.decoded = None  # the journal may hold on to the entry
         if new is not None:
-            self._packer.pack(new, len(self.entries))
+            self._packer.add(new, len(self.entries))

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from setpoint._model.errors import SetpointError
-
 # Imports and caches make many objects and few cycles, so the usual pace would mostly find nothing.
 GC_THRESHOLDS = 20_000, 20, 20
 
@@ -42,8 +40,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _dispatch(arguments)
         finally:
             sys.stdout.flush()
-    except SetpointError as error:
-        _complain(str(error))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as after `| head`
@@ -89,5 +85,12 @@ def _dispatch(arguments: Sequence[str] | None) -> int:
         )
         return 2
     gc.set_threshold(*GC_THRESHOLDS)
-    status: int = import_module(f"setpoint._cli.{name}").main(rest)
+    from setpoint._model.errors import SetpointError  # with msgspec, which --help can do without
+
+    try:
+        status: int = import_module(f"setpoint._cli.{name}").main(rest)
+    except SetpointError as error:
+        sys.stdout.flush()
+        _complain(str(error))
+        return 1
     return status
