@@ -31,7 +31,7 @@ class Cache:
 
     def __init__(self, api: Api, cluster: str = "") -> None:
         self.informers: dict[tuple[object, ...], Informer] = {}
-        self._api, self._cluster = api, cluster
+        self._api, self._cluster, self.is_remote = api, cluster, bool(cluster)
         self._stores: dict[tuple[str, str], list[Store]] = {}
         self._group_kinds: dict[tuple[str, str], GroupKind] = {}
         self._tasks: TaskSet | None = None
@@ -86,10 +86,6 @@ class Cache:
             warming = lists.warming[question] = Warming(store.group_kind)
             self._tasks.start(warming.run(step, self._api.environment.monotonic, lists.warming, question))
         return lists.warming[question]
-
-    @property
-    def is_remote(self) -> bool:
-        return bool(self._cluster)
 
     def relist(self) -> None:
         for informer in self.informers.values():

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from setpoint._model.errors import UsageError
@@ -163,6 +162,8 @@ def check_keywords(keywords: Mapping[str, Any]) -> None:
     known = [each.name for each in fields(Options)]
     for name in keywords:
         if name not in known:
+            from difflib import get_close_matches  # slow to import
+
             close = get_close_matches(str(name), known, 1)
             cure = f"did you mean {close[0]}?" if close else f"it takes {', '.join(known)}"
             raise UsageError(f"run has no option {name}; {cure}")

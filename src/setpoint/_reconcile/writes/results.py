@@ -7,7 +7,6 @@ other use the key is subscribed, which at worst costs a pass that writes nothing
 
 import dis
 from contextlib import suppress
-from functools import lru_cache
 from types import CodeType, FrameType
 
 from setpoint._cache.attributes import chains_read
@@ -22,13 +21,21 @@ from setpoint._reconcile.passes import Pass
 
 DROPPED: frozenset[str] = frozenset({"<dropped>"})  # so it need not even be decoded
 _RETURNED = frozenset({"<returned>"})  # the next frame decides
+_MOST_KNOWN = 2048
+# By the code's id, since hashing it reads all of it. Holding the code keeps that id its own.
+_known: dict[tuple[int, int], tuple[frozenset[str] | None, CodeType]] = {}
 
 
 def use_of_result(caller: FrameType | None) -> frozenset[str] | None:
     """The attributes that are read of it; None if that is not certain. `caller` awaits the write."""
     while caller is not None:
-        if (read := _attributes_read(caller.f_code, caller.f_lasti)) is not _RETURNED:
-            return read
+        code = caller.f_code
+        if (known := _known.get(place := (id(code), caller.f_lasti))) is None:
+            if len(_known) >= _MOST_KNOWN:
+                _known.clear()
+            known = _known[place] = _attributes_read(code, caller.f_lasti), code
+        if known[0] is not _RETURNED:
+            return known[0]
         caller = caller.f_back
     return None
 
@@ -54,7 +61,6 @@ def watch_status(pass_: Pass, access: Access, result: Resource) -> None:
             pass_.wake(Changed(Change(store.group_kind, held, held, held.version), topic))
 
 
-@lru_cache(maxsize=2048)
 def _attributes_read(code: CodeType, offset: int) -> frozenset[str] | None:
     """All that the code reads of the value of the `await` at `offset`; None if that is not certain."""
     steps = [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "NOP")]

@@ -217,12 +217,14 @@ class Target(Generic[R]):
             pass_.claim_change(self.address, base.version if base else None, None if gone else entry.version)
             if base is not None and not gone:
                 pass_.latest[self.address, str(base.version)] = entry
-        await self._record(entry, gone)
+        self._record(entry, gone)
+        if cache.other_versions:
+            await self._refresh_other_versions()
         note_write(pass_, self.address, self._lens, None if gone else entry)
         self.base = None if gone else entry
         return entry
 
-    async def _record(self, entry: Entry, gone: bool) -> None:
+    def _record(self, entry: Entry, gone: bool) -> None:
         pass_, cache = self.pass_, self.cluster.cache
         cache.record(self.kind, entry, gone=gone)
         held = self.store.entries.get(self.key)
@@ -230,6 +232,9 @@ class Target(Generic[R]):
         overtaken = not gone and (held is None or held.version != entry.version) and self.store.selects(entry)
         if overtaken and self._lens.differs(entry, held):
             pass_.wake(Changed(Change(self.store.group_kind, entry, held, held.version if held else -1)))
+
+    async def _refresh_other_versions(self) -> None:
+        pass_, cache = self.pass_, self.cluster.cache
         for other in cache.other_versions.get((self.kind.api_version, self.kind.kind), ()):
             pass_.mark_unconfirmed(cache, other, self.key)
             with suppress(ApiError, Unreachable):
