@@ -234,7 +234,7 @@ class HttpTransport:
         size = min(int.from_bytes(body[-4:], "little"), _LARGEST_BUFFER_BYTES)
         try:
             return isal_zlib.decompress(body, wbits=31, bufsize=size + 1)
-        except isal_zlib.error as error:
+        except isal_zlib.error as error:  # type: ignore[misc]  # its stub has an instance
             raise self._unreachable(error, sent=True) from None
 
     def _reuse(self, pool: list[Connection], longest_idle: float) -> Connection | None:
