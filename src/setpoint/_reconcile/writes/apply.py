@@ -120,7 +120,7 @@ class _Apply(Generic[R]):
         manager, annotations = pass_.spec.manager, stored["metadata"].get("annotations") or {}
         return (
             not self._released
-            and annotations.get(DIGEST_PREFIX + manager) == self._digest
+            and digest_in(manager, stored) == self._digest
             and annotations.get(OWNER_PREFIX + manager) == (owner_mark(pass_) if self._marks_owner else None)
             and is_untouched(manager, self._data, stored)
         )
