@@ -188,3 +188,24 @@ def test_a_conditions_time_moves_only_when_its_status_flips():
 
 def test_every_public_name_can_be_imported():
     assert [name for name in setpoint.__all__ if getattr(setpoint, name).__module__ is None] == []
+
+
+def test_each_model_freezes_its_own_fields_whichever_is_made_first():
+    seen = []
+
+    class Base(Model):
+        items: tuple[int, ...] = ()
+
+        def __post_init__(self):
+            seen.append(self.items)
+
+    odd = {"from": Mapping[str, str], "größe": tuple[str, ...], "value": tuple[str, ...]}
+    child = type(Base)("Child", (Base,), {"__annotations__": odd})
+    for _ in range(2):
+        made = child(items=[1], **{"from": {"a": "b"}, "größe": ["x"], "value": ["y"]})
+        assert (made.items, made.größe, made.value, Base(items=[2]).items) == ((1,), ("x",), ("y",), (2,))
+        with pytest.raises(TypeError, match="immutable"):
+            getattr(made, "from")["a"] = "c"
+        with pytest.raises(TypeError, match=r"Child\.größe: expected a tuple or list, got str"):
+            replace(made, größe="x")
+    assert seen[:2] == [(1,), (2,)]

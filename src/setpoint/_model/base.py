@@ -3,25 +3,25 @@
 import builtins
 import sys
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import cache
-from types import UnionType
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transform, get_origin
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transform
 
 import msgspec
 from msgspec import NODEFAULT, field
-from msgspec.structs import force_setattr
 
-from setpoint._model.annotations import Freezer, Shape, freezer_for, settled_type, shape_of
+from setpoint._model.annotations import Shape, shape_of
+from setpoint._model.freezing import Freezer, freezer_for, post_init_for
 from setpoint._model.frozen import EMPTY
 
 Json: TypeAlias = Any
 """Free-form JSON. Its objects are read-only dicts and its arrays are tuples."""
 
 _FieldSpecifier = type(field())
-_COMMON = {each: shape_of(each) for kind in (str, int, bool) for each in (kind, kind | None)}
 _EMPTIES: dict[str, object] = {"tuple": (), "map": EMPTY}
 
 
+@cache  # the same few names come up in model after model
 def camel_case(name: str) -> str:
     first, *rest = name.rstrip("_").split("_")
     return first + "".join(word[:1].upper() + word[1:] for word in rest)
@@ -61,35 +61,26 @@ def _resolve(text: str, class_name: str) -> tuple[Any, bool]:
     return eval(text, {}, names), names.complete
 
 
-def _analysed(annotation: Any, where: str) -> tuple[Shape, Freezer | None]:
-    shape = _COMMON.get(annotation) if type(annotation) in (type, UnionType) else None
-    if shape is not None:
-        return shape, None
-    shape = shape_of(annotation, where)
-    return shape, freezer_for(shape._replace(optional=False) if shape.optional else shape)
+def _analysed(annotation: Any, where: str) -> tuple[object, Freezer | None]:
+    """The value that a field of that type holds when it is left out, and its freezer."""
+    try:
+        return _COMMON[annotation]
+    except (KeyError, TypeError):  # an `Annotated` may hold what cannot be hashed
+        shape = shape_of(annotation, where)
+    usual = None if shape.optional else _EMPTIES.get(shape.form, NODEFAULT)
+    return usual, freezer_for(shape._replace(optional=False) if shape.optional else shape)
+
+
+_COMMON: dict[Any, tuple[object, Freezer | None]] = {}
+_COMMON |= {
+    each: _analysed(each, "")
+    for kind in (str, int, bool, datetime, tuple[str, ...], Mapping[str, str])
+    for each in (kind, kind | None)
+}
 
 
 def _constant(value: object) -> Callable[[], object]:
     return lambda: value
-
-
-def _post_init(freezers: Mapping[str, tuple[object, Freezer]], own: Callable[[Any], None] | None) -> Any:
-    plan = tuple((name, usual, settled_type(freezer), freezer) for name, (usual, freezer) in freezers.items())
-
-    def __post_init__(self: Any) -> None:
-        for name, usual, settled, freezer in plan:
-            value = getattr(self, name)
-            if value is not usual and type(value) is not settled:
-                try:
-                    frozen = freezer(value)
-                except (TypeError, ValueError, AttributeError, OverflowError) as error:
-                    raise TypeError(f"{type(self).__name__}.{name}: {error}") from None
-                if frozen is not value:
-                    force_setattr(self, name, frozen)
-        if own is not None:
-            own(self)
-
-    return __post_init__
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
@@ -108,15 +99,16 @@ class ModelMeta(msgspec.StructMeta):
                 annotation, complete = _resolve(annotation, name)
                 if complete:  # msgspec could not see a function's local names later
                     annotations[attribute] = annotation
-            if annotation is ClassVar or get_origin(annotation) is ClassVar:
+            if annotation is ClassVar or getattr(annotation, "__origin__", None) is ClassVar:
                 continue
-            shape, freezer = _analysed(annotation, f"{name}.{attribute}")
-            usual = None if shape.optional else _EMPTIES.get(shape.form, NODEFAULT)
+            usual, freezer = _analysed(annotation, f"{name}.{attribute}")
+            given = namespace.get(attribute, NODEFAULT)
             required.discard(attribute)
-            if _is_required(namespace.get(attribute, NODEFAULT)):
-                required.add(attribute)
-            if attribute not in namespace.get("__omit_default__", ()):
-                namespace[attribute] = _specifier(namespace.get(attribute, NODEFAULT), usual, freezer)
+            if given is not usual or usual is NODEFAULT:
+                if _is_required(given):
+                    required.add(attribute)
+                if attribute not in namespace.get("__omit_default__", ()):
+                    namespace[attribute] = _specifier(given, usual, freezer)
             freezers.pop(attribute, None)
             if freezer is not None:
                 freezers[attribute] = (usual, freezer)
@@ -124,7 +116,7 @@ class ModelMeta(msgspec.StructMeta):
         namespace.update(__annotations__=annotations, __freezers__=freezers, __own_post_init__=own_hook)
         namespace["__required__"] = frozenset(required)
         if freezers or own_hook:
-            namespace["__post_init__"] = _post_init(freezers, own_hook)
+            namespace["__post_init__"] = post_init_for(freezers, own_hook)
         options = {"rename": camel_case, "gc": False, "repr_omit_defaults": True, **options}
         options.update(frozen=True, kw_only=True, omit_defaults=True)
         return super().__new__(mcs, name, bases, namespace, **options)
