@@ -34,7 +34,7 @@ def entry(data):
 
 
 def listed(store, objects, version):
-    return Snapshot([store.prepare(entry(each), len(objects)) for each in objects], version)
+    return Snapshot(store.prepare([entry(each) for each in objects], len(objects)), version)
 
 
 @pytest.fixture
@@ -134,6 +134,24 @@ def test_it_holds_a_fraction_of_its_json_and_few_models(store):
     assert [each.model(Pod).metadata.name for each in entries] == [f"p{number}" for number in range(600)]
     assert sum(len(each.stored[1]) for each in entries) < sum(each.size for each in entries) / 10
     assert sum(each.size for each in entries if each.decoded) <= packing.DECODED_BYTES
+
+
+def small(number, version=1):
+    meta = {"name": f"p{number}", "namespace": "n", "uid": f"u{number}", "resourceVersion": str(version)}
+    return {"metadata": meta, "status": {"message": "m" * 900}}
+
+
+def packed_in(store):
+    store._packer.flush()
+    return sum(isinstance(each.stored, tuple) for each in store.entries.values())
+
+
+def test_small_objects_are_packed_if_they_come_later_or_are_very_many():
+    few, many = Store(Selection(Pod)), Store(Selection(Pod))
+    few.replace(listed(few, [small(number) for number in range(1000)], 1))
+    few.observe([("MODIFIED", entry(small(number, 2 + number))) for number in range(1300)])
+    many.replace(listed(many, [small(number) for number in range(9000)], 1))
+    assert (packed_in(few), packed_in(many)) == (300, 9000)
 
 
 def test_a_relist_keeps_what_it_holds_although_events_name_their_kind(store):

@@ -29,8 +29,9 @@ def entry(key, uid, version, tier, size=0):
 
 
 @pytest.mark.parametrize("labels", [None, LabelSelector(match_labels={"tier": "a"})])
-@pytest.mark.parametrize("seed", range(5))
-def test_answers_events_and_lists_in_any_order(seed, labels):
+@pytest.mark.parametrize("seed", range(12))
+def test_answers_events_and_lists_in_any_order(seed, labels, monkeypatch):
+    monkeypatch.setattr("setpoint._cache.store.CHANGES_A_TURN", 1 if seed % 2 else 500)
     for number in range(100):
         play_history(random.Random(seed * 100 + number), Store(Selection(Thing, labels=labels)))
 
@@ -38,9 +39,10 @@ def test_answers_events_and_lists_in_any_order(seed, labels):
 def play_history(chance, store):
     server, unseen, answers, lists = {}, [], [], []
     floor = {}  # by key: the version that a write of ours has returned
+    names, slices = chance.choice(["ab", "abcd"]), None
     store.replace(Snapshot([], 0))
     for version in range(1, 60):
-        key = ("n", chance.choice("ab"))
+        key = ("n", chance.choice(names))
         old, gone = server.get(key), key in server and chance.random() < 0.3
         new = entry(key, old.uid if old else f"u{version}", version, chance.choice("aab"))
         if gone:
@@ -62,14 +64,31 @@ def play_history(chance, store):
                 (store.record_deletion if deleted else store.record)(answer)
                 floor[answer.key] = max(floor.get(answer.key, 0), at)
             elif roll < 0.55 and lists:
+                if next(slices := slices or store.approach(lists[0]), "no more") is None:
+                    continue
+                slices = None
                 store.replace(lists.pop())
                 unseen = [event for event in unseen if event[1].version > store.resource_version]
             elif unseen and not lists:
                 store.observe([unseen.pop(0)])
             assert all(held.version >= floor.get(key, 0) for key, held in store.entries.items())
+    if slices:
+        store.replace(lists.pop())
+        unseen = [event for event in unseen if event[1].version > store.resource_version]
     store.observe([*unseen, ("BOOKMARK", entry(("", ""), "", 60, ""))])
     assert store.entries == {key: each for key, each in server.items() if store.selects(each)}
     assert not store.tombstones
+
+
+def test_a_list_that_changes_much_is_taken_in_slices_and_a_small_one_at_once():
+    store, changes = Store(Selection(Thing)), []
+    store.replace(Snapshot([entry(("n", str(n)), str(n), 1, "a") for n in range(2000)], 1))
+    store.listeners.append(changes.append)
+    second = Snapshot([entry(("n", str(n)), str(n), 2, "a") for n in range(600, 2200)], 2)
+    assert [len(changes) for _ in store.approach(second)] == [500, 1000, 1500, 2000]
+    store.replace(second)
+    assert (len(changes), set(store.entries.values()), store.tombstones) == (2200, set(second.entries), {})
+    assert not list(store.approach(Snapshot(second.entries[500:], 3)))
 
 
 def test_a_list_from_a_restored_server_replaces_everything():

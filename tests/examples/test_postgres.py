@@ -1,7 +1,6 @@
 """examples/postgres, on a real API server and a real PostgreSQL."""
 
 import asyncio
-import dataclasses
 import os
 import secrets
 import subprocess
@@ -10,6 +9,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 import asyncpg
+import msgspec
 import pytest
 
 from examples.postgres import controller, v1alpha1
@@ -100,7 +100,7 @@ async def test_the_readme_under_the_generated_rights(shop, install, cluster, cli
     await installed.without_its_service(client)
     # The webhooks' own rights are tried behind a Service, in tests/webhooks.
     webhooks = Operator(controller.operator.name)
-    webhooks._spec = dataclasses.replace(controller.operator._spec, controllers=[])
+    webhooks._spec = msgspec.structs.replace(controller.operator._spec, controllers=[])
     limited = installed.running(controller.operator, client, watch_namespaces=watched, webhooks=False)
     async with running(webhooks, client), limited as run:
         await run_kubectl("apply", "-f", "examples/postgres/shop.yaml")

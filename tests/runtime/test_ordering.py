@@ -220,7 +220,7 @@ async def test_g8_apply_and_patch_win_against_a_busy_writer(lab, verb):
     ]
     async with lab.run() as run:
         await run.settled()
-        assert run._manager.controllers[0].stats.outcomes == {"done": 2}
+        assert run.passes() == run._manager.controllers[0].stats.outcomes["done"] == 2
     assert (await lab.get(ConfigMap, "c")).data == {"n": "4", "k": "ours"}
 
 

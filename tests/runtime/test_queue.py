@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from setpoint._controller.queue import Descending, Queue
+from setpoint._controller.queue import Descending, Queue, RankedQueue
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_each_key_comes_out_once_and_none_before_a_higher_priority(seed):
-    chance, queue, waiting = random.Random(seed), Queue(), {}
+    chance, queue, waiting = random.Random(seed), RankedQueue(), {}
     for key in range(20):
         waiting[key] = chance.randrange(3)
         queue.add(key, Descending(waiting[key]), backlog=True)
@@ -27,8 +27,9 @@ def test_each_key_comes_out_once_and_none_before_a_higher_priority(seed):
         assert len(queue._fresh) + len(queue._backlog) <= 2 * 40 + 65
 
 
-def test_fresh_goes_first_in_order_and_the_backlog_never_starves():
-    queue, order = Queue(), []
+@pytest.mark.parametrize("kind", [Queue, RankedQueue])
+def test_fresh_goes_first_in_order_and_the_backlog_never_starves(kind):
+    queue, order = kind(), []
     for key in ("old", "recent", "touched"):
         queue.add(key, backlog=True)
     queue.add("touched")

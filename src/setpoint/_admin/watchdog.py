@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-import sysconfig
 import threading
 import time
 import traceback
@@ -26,11 +25,6 @@ BLOCKED_SECONDS = 1.0
 _TICK = 0.5
 
 _PACKAGE = Path(__file__).parents[1]
-_NOT_THE_AUTHORS = (
-    str(_PACKAGE / "_"),  # every private package
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "scripts")),
-    "<",
-)
 
 
 class Watchdog:
@@ -116,9 +110,12 @@ class Watchdog:
 
 
 def _is_authors(file: str) -> bool:
-    return file.startswith((str(_PACKAGE / "operators"), str(_PACKAGE / "_demo"))) or not file.startswith(
-        _NOT_THE_AUTHORS
-    )
+    import sysconfig  # slow to import
+
+    if file.startswith((str(_PACKAGE / "operators"), str(_PACKAGE / "_demo"))):
+        return True
+    private, installed = str(_PACKAGE / "_"), map(sysconfig.get_path, ("stdlib", "purelib", "scripts"))
+    return not file.startswith((private, *installed, "<"))
 
 
 def _readers_in(frames: Iterable[FrameType]) -> list[str]:

@@ -1,7 +1,6 @@
 """Why a key is woken, as data. `_journal.wording` puts it into words."""
 
 import enum
-from dataclasses import dataclass
 
 import msgspec
 
@@ -9,8 +8,7 @@ from setpoint._client.entry import Entry, Key
 from setpoint._model.resource import Resource, group_of
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class GroupKind:
+class GroupKind(msgspec.Struct, frozen=True, eq=False):
     """A kind in one cluster, in whatever API version. A cache makes each once, so identity is equality."""
 
     cluster: str  # empty for the operator's own
@@ -44,7 +42,7 @@ class Change(msgspec.Struct, eq=False):
 
     @property
     def address(self) -> Address:
-        return self.kind, self.entry.key
+        return self.kind, (self.new or self.old).key  # type: ignore[union-attr]
 
 
 class Changed(msgspec.Struct, eq=False):

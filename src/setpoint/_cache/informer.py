@@ -110,7 +110,9 @@ class Informer:
                 self.relist()
                 self.availability.suspend("whole objects", None)
 
-    def _listed(self, snapshot: Snapshot) -> None:
+    async def _listed(self, snapshot: Snapshot) -> None:
+        for _ in () if self.is_completing else self.store.approach(snapshot):
+            await asyncio.sleep(0)
         if self.is_completing and not self._must_relist:
             self.store.complete(snapshot)
             self.is_completing = False
@@ -140,7 +142,7 @@ class Informer:
                 elif isinstance(step, Connected):
                     self._watch_is_open(proven=self._is_open)
                 elif isinstance(step, Listed):
-                    self._listed(step.snapshot)
+                    await self._listed(step.snapshot)
                     self.synced.set()
                     self.availability.enter(State.SYNCED)
                     self._list_ended()

@@ -32,6 +32,9 @@ class ObjectTopics:
         self.by_key: dict[Key, ObjectTopic | dict[Hashable, ObjectTopic]] = {}
 
     def watch(self, key: Key, lens: Lens) -> "ObjectTopic":
+        if key not in self.by_key:
+            topic = self.by_key[key] = LensTopic(self, key, lens)
+            return topic
         return self._find(key, lens) or self._keep(LensTopic(self, key, lens))
 
     def view(self, key: Key, kind: type[Resource], view: Function) -> "ViewTopic":

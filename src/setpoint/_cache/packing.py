@@ -6,10 +6,13 @@ alone, so that it pays nothing.
 
 import threading
 from collections import deque
+from collections.abc import Iterable
 
-from setpoint._client.entry import Entry
+from setpoint._client.entry import SMALL_BYTES, Entry
 
 LARGE_OBJECTS, LARGE_BYTES = 64, 512 << 10  # a store is packed once it has both
+# Up to this size a list's small objects are spared: each slows a start as a large one does, and saves less.
+MANY_SMALL_BYTES = 8 << 20
 DECODED_BYTES = 1 << 20  # of JSON, whose models are kept
 _BATCH_BYTES = 192 << 10  # one object at a time would find the compressor's tables out of the CPU's cache
 _FEWEST_DECODED = 8
@@ -41,14 +44,11 @@ class _Dictionary:
 
         self.data = zstandard.ZstdCompressionDict(content, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
         self._decompress = zstandard.ZstdDecompressor(dict_data=self.data).decompress
-        self._lock, self._recent = threading.Lock(), recent
+        self._lock, self.note_decoded = threading.Lock(), recent.add
 
     def unpack(self, packed: bytes) -> bytes:
         with self._lock:
             return self._decompress(packed)
-
-    def note_decoded(self, entry: Entry) -> None:
-        self._recent.add(entry)
 
 
 class Packer:
@@ -63,47 +63,52 @@ class Packer:
         self._dictionary: _Dictionary | None = None
         self._batch: list[Entry] = []
         self._batch_bytes = 0
-        self._samples: list[bytes] = []
+        self._samples: deque[bytes] = deque(maxlen=_SAMPLES)
         self._lost, self._most_lost = 0, _FIRST_RENEWAL_BYTES
 
     @property
     def is_in_use(self) -> bool:
         return self._dictionary is not None
 
-    def add(self, entry: Entry, among: int) -> None:
-        """Packs it with the next batch. `among` is the number of objects in its store or list."""
-        if among >= LARGE_OBJECTS and among * entry.size >= LARGE_BYTES and type(entry.stored) is bytes:
-            self._batch.append(entry)
-            self._batch_bytes += entry.size
-            if self._batch_bytes >= _BATCH_BYTES:
-                self.flush()
+    def add(self, entries: Iterable[Entry], among: int, spare_small: bool) -> None:
+        """Packs them with the next batch. `among` is the number of objects in their store or list."""
+        if among < LARGE_OBJECTS:
+            return
+        least = LARGE_BYTES // among
+        if spare_small:
+            least = max(least, min(MANY_SMALL_BYTES // among, SMALL_BYTES))
+        for entry in entries:
+            if entry.size >= least and type(entry.stored) is bytes:
+                self._batch.append(entry)
+                self._batch_bytes += entry.size
+                if self._batch_bytes >= _BATCH_BYTES:
+                    self.flush()
 
     def flush(self) -> None:
         batch, self._batch, self._batch_bytes = self._batch, [], 0
         for entry in batch:
-            if isinstance(entry.stored, bytes):
-                self._pack(entry, entry.stored)
+            if type(raw := entry.stored) is not bytes:
+                continue
+            if self._dictionary is None or self._lost > self._most_lost:
+                self._dictionary = self._renewed(self._samples or [raw[:_SAMPLE_BYTES]])
+            packed = self._compress(raw)
+            if len(packed) > entry.size // 8:
+                self._lost += min(len(packed), _SAMPLE_BYTES)
+                self._samples.append(raw[:_SAMPLE_BYTES])
+            # Copied, because the result keeps all the room that it might have needed.
+            entry.stored = self._dictionary, memoryview(packed).tobytes()
+            if entry.decoded is not None:
+                self._recent.add(entry)
 
-    def _pack(self, entry: Entry, raw: bytes) -> None:
-        if self._dictionary is None or self._lost > self._most_lost:
-            self._renew(self._samples or [raw[:_SAMPLE_BYTES]])
-        assert self._dictionary is not None
-        packed = self._compress(raw)
-        if len(packed) > len(raw) // 8:
-            self._lost += min(len(packed), _SAMPLE_BYTES)
-            self._samples = [*self._samples[1 - _SAMPLES :], raw[:_SAMPLE_BYTES]]
-        # Copied, because the result keeps all the room that it might have needed.
-        entry.stored = self._dictionary, bytes(memoryview(packed))
-        if entry.decoded is not None:
-            self._recent.add(entry)
-
-    def _renew(self, samples: list[bytes]) -> None:
+    def _renewed(self, samples: Iterable[bytes]) -> _Dictionary:
         import zstandard
 
-        self._dictionary = _Dictionary(b"".join(samples), self._recent)
-        self._dictionary.data.precompute_compress(level=-1)
-        self._compress = zstandard.ZstdCompressor(level=-1, dict_data=self._dictionary.data).compress
-        self._samples, self._lost, self._most_lost = [], 0, 2 * self._most_lost
+        dictionary = _Dictionary(b"".join(samples), self._recent)
+        dictionary.data.precompute_compress(level=-1)
+        self._compress = zstandard.ZstdCompressor(level=-1, dict_data=dictionary.data).compress
+        self._samples.clear()
+        self._lost, self._most_lost = 0, 2 * self._most_lost
+        return dictionary
 
     def __del__(self) -> None:
         self._recent.close()  # they and their dictionary refer to each other, unseen by the collector

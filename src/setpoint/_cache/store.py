@@ -4,7 +4,8 @@ Unlike client-go's store, it also takes in the answers to our own writes, which 
 behind it. That is what lets a pass read what it has just written (G6).
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 import msgspec
 
@@ -16,6 +17,8 @@ from setpoint._cache.packing import Packer
 from setpoint._client.entry import Entry, Key
 from setpoint._client.listing import Selection, Snapshot
 from setpoint._model.selectors import terms_of
+
+CHANGES_A_TURN = 500  # of a list; each may call every view and index of its kind
 
 
 class Tombstone(msgspec.Struct, gc=False):
@@ -37,7 +40,7 @@ class Store:
 
     def __init__(self, selection: Selection, group_kind: GroupKind | None = None) -> None:
         self.selection = selection
-        self.kind = selection.kind
+        self.kind, self._namespace, self._name = selection[:3]
         self.group_kind = group_kind or GroupKind.of(self.kind)
         self.entries: dict[Key, Entry] = {}
         self.tombstones: dict[Key, Tombstone] = {}
@@ -53,8 +56,7 @@ class Store:
         self.children: Children | None = None  # made for the first `prune`
 
     def covers(self, key: Key) -> bool:
-        namespace, name = self.selection.namespace, self.selection.name
-        return (namespace is None or namespace == key[0]) and (name is None or name == key[1])
+        return self._namespace in (None, key[0]) and self._name in (None, key[1])
 
     def selects(self, entry: Entry) -> bool:
         return not (self.is_filtered and self.selection.hides(entry))
@@ -89,14 +91,19 @@ class Store:
         if tombstones:
             self._clear_tombstones()
 
-    def prepare(self, entry: Entry, among: int) -> Entry:
-        """What a list that is still arriving should keep for `entry`, so that it is never whole in memory."""
+    def prepare(self, page: list[Entry], among: int) -> list[Entry]:
+        """What a list that is still arriving should keep of a page, so that it is never whole in memory."""
         if self.is_metadata_only:
-            entry = entry.without_body()
+            page = [entry.without_body() for entry in page]
+        if self.entries:
+            page = list(map(self._held_as, page))
+        self._packer.add(page, among, spare_small=True)
+        return page
+
+    def _held_as(self, entry: Entry) -> Entry:
         held = self.entries.get(entry.key)
         if held is not None and held.version == entry.version and not entry.reads_unlike(held):
             return held
-        self._packer.add(entry, among)
         return entry
 
     def complete(self, snapshot: Snapshot) -> None:
@@ -106,11 +113,34 @@ class Store:
                 self.entries[entry.key] = entry
         self.replace(snapshot)
 
+    def approach(self, snapshot: Snapshot) -> Iterator[None]:
+        """Takes in most of a list that changes much, and yields whenever the loop should turn.
+
+        The objects go in as answers do, oldest first, which is safe at any time. `replace` must follow.
+        """
+        if not self.entries or self._is_rewound(snapshot):
+            return
+        changed = [each for each in snapshot.entries if self.entries.get(each.key) is not each]
+        listed = {each.key for each in snapshot.entries}
+        gone = [held for key, held in self.entries.items() if key not in listed]
+        steps = [*gone, *sorted(changed, key=attrgetter("version"))]
+        for start in range(0, len(steps) - CHANGES_A_TURN, CHANGES_A_TURN):
+            for entry in steps[start : start + CHANGES_A_TURN]:
+                if entry.key in listed:
+                    self.record(entry)
+                elif (held := self.entries.get(entry.key)) and held.version <= snapshot.version:
+                    self.tombstones[entry.key] = Tombstone(None, snapshot.version, False)
+                    self._change(held, None, snapshot.version)
+            yield
+
+    def _is_rewound(self, snapshot: Snapshot) -> bool:
+        """A server restored from a backup starts again from lower versions."""
+        return type(snapshot.version) is not int or snapshot.version < self.resource_version
+
     def replace(self, snapshot: Snapshot) -> None:
         """Takes in a new list, which says nothing of deletions, and may be older than our own writes."""
         listed = {entry.key: entry for entry in snapshot.entries}
-        # A server restored from a backup starts again from lower versions.
-        rewound = type(snapshot.version) is not int or snapshot.version < self.resource_version
+        rewound = self._is_rewound(snapshot)
         self.resource_version = snapshot.version
         if rewound:
             self.tombstones.clear()
@@ -120,6 +150,11 @@ class Store:
             if tombstone.awaited or snapshot.version < tombstone.version:
                 listed.pop(key, None)
         self._clear_tombstones()
+        if not (self.entries or self.listeners or self.topics.by_key or self.lists.indexes):
+            self.entries.update(listed)  # as at the start, when there is nobody to tell
+            self._packer.add(listed.values(), len(listed), spare_small=True)
+            self._packer.flush()
+            return
         for held in [held for key, held in self.entries.items() if key not in listed]:
             if rewound or held.version <= snapshot.version:
                 self._change(held, None, snapshot.version)
@@ -177,7 +212,7 @@ class Store:
 
     def _change(self, old: Entry | None, new: Entry | None, version: int) -> None:
         change = Change(self.group_kind, old, new, version)
-        key = (old or change.entry).key
+        key = change.entry.key if old is None else old.key
         if new is None:
             del self.entries[key]
         else:
@@ -193,4 +228,5 @@ class Store:
         if old is not None:
             old.decoded = None  # the journal may hold on to the entry
         if new is not None:
-            self._packer.add(new, len(self.entries))
+            # It takes the room of one that was spared, which the allocator would not give back anyway.
+            self._packer.add((new,), len(self.entries), old is not None and type(old.stored) is bytes)

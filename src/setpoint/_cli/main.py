@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 # Imports and caches make many objects and few cycles, so the usual pace would mostly find nothing.
-GC_THRESHOLDS = 20_000, 20, 20
+GC_THRESHOLDS = 50_000, 20, 20
 
 COMMANDS = {
     "run": "run an operator",

@@ -29,7 +29,10 @@ Start = Callable[[OperatorSpec, Options, Hooks], Coroutine[Any, Any, None]]
 
 def flag_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="setpoint run", description="Run an operator until SIGTERM or Ctrl-C."
+        prog="setpoint run",
+        description="Run an operator until SIGTERM or Ctrl-C.",
+        # Measuring the terminal would load three compression libraries into every operator.
+        formatter_class=partial(argparse.HelpFormatter, width=78),
     )
     add = parser.add_argument
     switch: dict[str, Any] = {"action": "store_true", "default": None}

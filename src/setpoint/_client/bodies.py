@@ -13,7 +13,7 @@ from setpoint._client.apply_body import apply_body as apply_body
 from setpoint._client.entry import Entry
 from setpoint._client.errors import Conflict
 from setpoint._model.base import Model, fields_of
-from setpoint._model.blanks import json_for
+from setpoint._model.blanks import json_for, needs_corrections
 from setpoint._model.diff import NullValue, merge_patch, patched, rebase
 from setpoint._model.errors import UsageError
 from setpoint._model.frozen import freeze
@@ -49,11 +49,22 @@ def require_object(obj: object, call: str) -> None:
 
 def new_object(obj: Resource) -> dict[str, Any]:
     """`obj` without what only the server may set, so that a copy of a stored object can be written."""
-    data = _without_string_data(type(obj), json_for(type(obj), obj))
+    kind = type(obj)
+    if _is_sent_as_encoded(kind):
+        data = {"apiVersion": kind.api_version, "kind": kind.kind, **parse(encode(obj))}
+    else:
+        data = _without_string_data(kind, json_for(kind, obj))
     metadata = data.setdefault("metadata", {})
-    for key in _SERVER_KEYS.intersection(metadata):
-        del metadata[key]
+    if not _SERVER_KEYS.isdisjoint(metadata):
+        for key in _SERVER_KEYS.intersection(metadata):
+            del metadata[key]
     return data
+
+
+@cache
+def _is_sent_as_encoded(kind: type[Resource]) -> bool:
+    is_typed = hasattr(kind, "api_version") and not issubclass(kind, Untyped)
+    return is_typed and not (is_secret(kind) or needs_corrections(kind))
 
 
 def patch_changes(obj: Resource, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -192,8 +203,8 @@ def status_patch(old: Any, new: Any, stored: Entry, kind: type[Resource] = Resou
     wanted = rebase(old, new, held, partial(json_for, kind))
     if wanted is held:
         return None
-    before, after = ({} if status is None else {"status": status} for status in (held, wanted))
-    return guarded_patch(before, after, stored.version)
+    before = {} if held is None else {"status": held}
+    return guarded_patch(before, {} if wanted is None else {"status": wanted}, stored.version)
 
 
 def guarded_patch(held: dict[str, Any], wanted: dict[str, Any], version: int) -> Patch | None:

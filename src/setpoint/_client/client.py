@@ -1,12 +1,13 @@
 """Client: typed requests straight to the API server."""
 
-import dataclasses
 import os
 import subprocess
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, ClassVar, Literal, Self, TypeVar
 from urllib.parse import quote
+
+from msgspec import structs
 
 from setpoint._client import bodies, pods
 from setpoint._client.api import APPLY, JSON, MERGE, Api
@@ -55,7 +56,7 @@ class Client:
         """`server` takes the place of the configured one."""
         client, config = cls.__new__(cls), load_config(kubeconfig, context)
         if server is not None:
-            config = dataclasses.replace(config, server=server if "://" in server else f"https://{server}")
+            config = structs.replace(config, server=server if "://" in server else f"https://{server}")
         client._open(config)
         return client
 

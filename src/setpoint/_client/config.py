@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from setpoint._client.errors import ConfigError
 
@@ -14,8 +15,14 @@ Pem = bytes | Path
 """Given inline, or in a file that may be rotated."""
 
 
-@dataclass(frozen=True, repr=False)
-class ExecPlugin:
+class _Unshown(Struct, frozen=True):
+    """A Struct's own repr would show the credentials."""
+
+    __repr__ = object.__repr__
+    __rich_repr__ = None  # type: ignore[assignment]
+
+
+class ExecPlugin(_Unshown, frozen=True):
     api_version: str
     command: str
     args: tuple[str, ...]
@@ -25,8 +32,7 @@ class ExecPlugin:
     cluster_info: Mapping[str, Any] | None
 
 
-@dataclass(frozen=True, repr=False)  # a repr would show the credentials
-class Config:
+class Config(_Unshown, frozen=True):
     server: str
     namespace: str = "default"
     authority: Pem | None = None
@@ -40,7 +46,7 @@ class Config:
     token_file: Path | None = None
     basic: tuple[str, str] | None = None
     plugin: ExecPlugin | None = None
-    impersonation: list[tuple[str, str]] = field(default_factory=list)
+    impersonation: list[tuple[str, str]] = []
 
 
 def in_cluster() -> Config | None:

@@ -1,9 +1,10 @@
 """Where a kind lives on the server, and the checks on how one of its objects is named."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from setpoint._client.entry import Key
 from setpoint._model.errors import UsageError
@@ -23,8 +24,7 @@ def _segment(text: str) -> str:
     return quote(text, safe=":")
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Struct, frozen=True):
     root: str
     plural: str
     namespaced: bool

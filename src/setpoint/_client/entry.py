@@ -1,9 +1,9 @@
 """One version of one stored object: its JSON as it came, and what has been decoded from it so far."""
 
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
+from sys import intern
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -20,6 +20,11 @@ T = TypeVar("T")
 
 Key = tuple[str, str]
 """Namespace (empty for a cluster-scoped object) and name."""
+
+SMALL_BYTES = 1536
+"""Up to this size, an object is decoded whole sooner than it is cut into parts."""
+
+_SMALL_SIZES = tuple(range(SMALL_BYTES + 1))  # shared, as an int of its own is 3% of a small entry
 
 
 class _Opaque(str):
@@ -84,7 +89,8 @@ class Packing(Protocol):
 
     def unpack(self, packed: bytes) -> bytes: ...
 
-    def note_decoded(self, entry: "Entry") -> None:
+    @property
+    def note_decoded(self) -> Callable[["Entry"], None]:
         """The entry now holds a model, which is taken from it again when enough others have followed."""
 
 
@@ -114,7 +120,7 @@ class Entry(msgspec.Struct, gc=False, eq=False):
             return held
         if held is None:
             self.decoded = model = self.decode(kind)
-            if isinstance(self.stored, tuple):
+            if type(self.stored) is tuple:
                 self.stored[0].note_decoded(self)
             return model
         if type(held) is not dict:
@@ -202,15 +208,17 @@ def _has_managed_fields(kind: type[Resource]) -> bool:
 
 
 def entry_from(raw: bytes) -> Entry:
-    if is_leading := sections.has_leading_metadata(raw):
-        try:
-            meta = _decode_leading(sections.leading_metadata(raw)).metadata
-        except (ValueError, RecursionError):
-            is_leading = False
-    if not is_leading:
-        meta = decode_around(_decode_head, raw).metadata
-    key, version = (sys.intern(meta.namespace), meta.name), version_of(meta.resource_version)
-    return Entry(key, meta.uid, version, meta.deletion_timestamp is not None, len(raw), is_leading, raw)
+    size = len(raw)
+    if size <= SMALL_BYTES:
+        size, is_leading = _SMALL_SIZES[size], False
+    else:
+        is_leading = sections.has_leading_metadata(raw)
+    try:
+        meta = (_decode_leading(sections.leading_metadata(raw)) if is_leading else _decode_head(raw)).metadata
+    except (ValueError, RecursionError):
+        meta, is_leading = decode_around(_decode_head, raw).metadata, False
+    key, version = (intern(meta.namespace), meta.name), version_of(meta.resource_version)
+    return Entry(key, meta.uid, version, meta.deletion_timestamp is not None, size, is_leading, raw)
 
 
 def key_of(obj: Resource) -> Key:

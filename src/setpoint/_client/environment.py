@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from random import Random
 
+from msgspec import Struct, field
 
-@dataclass(frozen=True)
-class Environment:
+
+class Environment(Struct, frozen=True):
     wall: Callable[[], float] = time.time
     # Not the loop's own clock: uvloop reads that once a turn, so it stands still while the loop is blocked.
     monotonic: Callable[[], float] = time.monotonic

@@ -19,8 +19,8 @@ from setpoint._model.wire import parse
 FIRST_PAGE = 100  # it comes from etcd; the server's cache can serve the rest, once it has caught up
 _SMALLEST_PAGE_BYTES, _LARGEST_PAGE_BYTES = 1 << 20, 8 << 20
 
-Prepare = Callable[[Entry, int], Entry]
-"""Gives what to keep of an object. The number says how many the list has at least."""
+Prepare = Callable[[list[Entry], int], list[Entry]]
+"""Gives what to keep of a page's objects. The number says how many the list has at least."""
 
 
 class Selection(NamedTuple):
@@ -76,7 +76,7 @@ _decode_page = msgspec.json.Decoder(_Page).decode
 def _split(body: bytes) -> tuple[_Page, list[bytes]]:
     try:
         page = _decode_page(body)
-        return page, [bytes(item) for item in page.items or ()]
+        return page, list(map(bytes, page.items or ()))
     except (ValueError, RecursionError):
         unmasker = Unmasker(body)
         page = _decode_page(unmasker.text)
@@ -97,7 +97,7 @@ async def take_snapshot(api: Api, selection: Selection, prepare: Prepare | None 
             continue
         page, items = _split(body)
         among = len(entries) + len(items) + (page.metadata.remaining or 0)
-        entries += (prepare(each, among) if prepare else each for each in map(entry_from, items))
+        entries += prepare(list(map(entry_from, items)), among) if prepare else map(entry_from, items)
         if not page.metadata.token:
             return Snapshot(entries, version_of(page.metadata.version))
         # etcd counts all that remains for every page, so small pages make a long list quadratic. Large ones

@@ -40,4 +40,4 @@ async def look(
         await api.endpoint(selection.kind)
     if entry is None or selection.hides(entry):
         return Snapshot([], version_of("none"))  # no number, so it replaces whatever is held
-    return Snapshot([prepare(entry, 1) if prepare else entry], entry.version)
+    return Snapshot(prepare([entry], 1) if prepare else [entry], entry.version)

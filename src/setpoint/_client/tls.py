@@ -3,8 +3,8 @@
 import os
 import re
 import ssl
-import tempfile
 from contextlib import suppress
+from typing import IO
 
 from setpoint._client.errors import Unreachable
 
@@ -48,7 +48,13 @@ def _load_authority(context: ssl.SSLContext, bundle: bytes) -> None:
 def _load_identity(context: ssl.SSLContext, pem: bytes) -> None:
     # ssl reads keys only from files. One in memory keeps the key off the disk, which may be read-only.
     in_memory = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
-    with open(os.memfd_create("key"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
+    with open(os.memfd_create("key"), "wb") if in_memory else _temporary_file() as file:
         file.write(pem)
         file.flush()
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}" if in_memory else file.name, password="")
+
+
+def _temporary_file() -> IO[bytes]:
+    from tempfile import NamedTemporaryFile  # slow to import
+
+    return NamedTemporaryFile()

@@ -8,7 +8,7 @@ from setpoint._cache.store import Store
 from setpoint._client.entry import Key
 from setpoint._cluster.cluster import Cluster
 from setpoint._model.errors import UsageError
-from setpoint._model.resource import AnyKind, Resource, is_metadata_only, path_of, require_kind
+from setpoint._model.resource import AnyKind, Resource, is_metadata_only, is_secret, path_of, require_kind
 from setpoint._spec.scope import READ_VERBS, VERBS, Scope
 
 _ANY = ("", "")
@@ -42,6 +42,9 @@ class Grant:
                 allowed = frozenset(VERBS) if scope._verbs is None else scope._verbs
                 self.verbs[informer.store] = allowed | self.verbs.get(informer.store, frozenset())
         self.stores = list(self.verbs)
+        is_alone = len(self.stores) == 1 and "patch" in self.verbs[self.stores[0]]
+        self.only_store = self.stores[0] if is_alone else None  # which every apply goes to
+        self.is_secret = is_secret(kind)
         writes_by_put = any("update" in verbs and "patch" not in verbs for verbs in self.verbs.values())
         if writes_by_put or not is_metadata_only(kind):
             self.need_whole_objects()
@@ -101,7 +104,7 @@ class Access:
     ) -> None:
         self.cluster, self._who, self._only_reads = cluster, who, writes is None
         self._listed: dict[tuple[str, str], list[_Listed]] = {}
-        self._grants: dict[tuple[type[Resource], bool], Grant] = {}
+        self.grants: dict[tuple[type[Resource], bool], Grant] = {}
         self._informers: dict[Informer, bool] = {}  # True if it must be synced before the first pass
         for writable, scopes in ((True, writes or ()), (False, reads)):
             for scope in (each for each in scopes if each._remote == cluster.cache.is_remote):
@@ -124,7 +127,7 @@ class Access:
     def grant(self, kind: type[Resource], writing: bool) -> Grant:
         """For a kind that only AnyKind allows, this starts its informers."""
         try:
-            return self._grants[kind, writing]
+            return self.grants[kind, writing]
         except (KeyError, TypeError):
             scopes = self._scopes(kind, writing, getattr(kind, "__name__", ""))
         if not (cached := [scope for scope in scopes if scope._cache]):
@@ -133,7 +136,7 @@ class Access:
             )
         grant = Grant(self._who, "writes" if writing else "reads", kind, self.cluster, cached)
         if not grant.is_unlisted:
-            self._grants[kind, writing] = grant
+            self.grants[kind, writing] = grant
         return grant
 
     def discoverers(self, kind: type[Resource]) -> Sequence[Informer]:

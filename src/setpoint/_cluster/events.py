@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import OrderedDict
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from setpoint._client.api import JSON, MERGE, Api
 from setpoint._client.errors import AlreadyExists, ApiError, NotFound, Unreachable
@@ -21,8 +22,7 @@ _MAX_WAITING = 16_384  # enough for the cold start of some thousand objects
 _SENDERS, _TRIES = 4, 3
 
 
-@dataclass(eq=False, slots=True)
-class _Series:
+class _Series(Struct, eq=False):
     about: dict[str, str]
     reason: str
     message: str

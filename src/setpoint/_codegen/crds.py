@@ -5,9 +5,10 @@ from collections import defaultdict
 from setpoint._codegen.rbac import is_ours
 from setpoint._manager.operator import Operator
 from setpoint._model.errors import DefinitionError
+from setpoint._model.joining import joined_crd, needs_converting
 from setpoint._model.resource import AnyKind, Resource, group_of
 from setpoint._model.schema import crd_for
-from setpoint._model.versions import crd_name, joined_crd, needs_converting, version_of, versions_of
+from setpoint._model.versions import crd_name, version_of, versions_of
 from setpoint._spec.scope import Scope
 from setpoint._webhooks.configurations import Object, Service, conversion
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from setpoint._manager.operator import Operator
+from setpoint._model.names import is_reserved
 from setpoint._model.resource import AnyKind, Resource, group_of
-from setpoint._model.schema import has_status, is_reserved
+from setpoint._model.schema import has_status
 from setpoint._spec.controller import ControllerSpec
 from setpoint._spec.options import Options, options_from
 from setpoint._spec.scope import VERBS, Scope

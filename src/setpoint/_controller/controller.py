@@ -1,8 +1,10 @@
 """One running controller: its keys, and the workers that give them passes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from functools import partial
+from logging import DEBUG
+from operator import attrgetter
 from typing import Any, Protocol, cast
 
 from setpoint._cache.causes import Cause, Change, Changed, Reason, Signal
@@ -12,7 +14,7 @@ from setpoint._client.limiter import TokenBucket
 from setpoint._client.transport import Fence
 from setpoint._cluster.access import Access
 from setpoint._cluster.cluster import Cluster
-from setpoint._controller.queue import Descending, Queue
+from setpoint._controller.queue import Descending, Queue, RankedQueue
 from setpoint._controller.shards import SINGLETONS, shard_of
 from setpoint._controller.stranded import find_stranded
 from setpoint._controller.workers import Workers
@@ -20,7 +22,7 @@ from setpoint._journal.journal import Journal, Record
 from setpoint._journal.stats import Stats
 from setpoint._model.diff import same
 from setpoint._model.printable import logger_named
-from setpoint._reconcile.failures import Ending, backoff, classify
+from setpoint._reconcile.failures import DONE, Ending, backoff, classify, ending_for
 from setpoint._reconcile.fights import delay_for, forget_old_fights
 from setpoint._reconcile.keys import KeyState
 from setpoint._reconcile.passes import Pass, current_pass
@@ -33,9 +35,12 @@ from setpoint._spec.outcomes import Pending
 
 RETRIES_A_SECOND, RETRY_BURST = 10, 100  # of all of a controller's failing keys together, as in client-go
 
+_ADMITTED_A_TURN = 500
+
 _TAKEN_OVER = Signal(Reason.TAKEN_OVER)
-_DONE, _SHARD_LOST = Ending("done"), Ending("conflict", "this replica no longer serves its shard")
+_SHARD_LOST = Ending("conflict", "this replica no longer serves its shard")
 _STARTED, _CREATED, _LEFT_SCOPE = map(Signal, (Reason.STARTED, Reason.CREATED, Reason.LEFT_SCOPE))
+_AT_THE_START: tuple[Cause, ...] = (_STARTED,)
 
 
 class PassObserver(Protocol):
@@ -76,7 +81,7 @@ class Controller:
         self.stores = [each.store for each in self.access.informers_of(own)] if own else []
         self.logger = logger_named(f"setpoint.{spec.manager}")
         self.keys: dict[Key, KeyState] = {}
-        self.queue: Queue[KeyState] = Queue()
+        self.queue: Queue[KeyState] = RankedQueue() if spec.priority else Queue()
         self.sharing = [self]  # all that use this queue; the first runs the workers
         self.active: dict[KeyState, float] = {}  # in a pass, since when
         self.stats = Stats()
@@ -87,7 +92,7 @@ class Controller:
         self._journal, self._fence_for, self._observer = journal, fence_for, observer
         self._clock, self._wall = cluster.environment.monotonic, cluster.environment.wall
         self.retries = TokenBucket(RETRIES_A_SECOND, RETRY_BURST, self._clock)
-        self._workers = Workers(spec, self.queue, _run_pass, self._clock)
+        self._workers = Workers(spec, self.queue, self._clock)
         self._held: dict[KeyState, tuple[Cause, asyncio.TimerHandle]] = {}
         self._may_strand = bool(spec.finalize and spec.own and (spec.own._labels or spec.own._fields))
         # Until the objects that left the Scope earlier have been found.
@@ -205,11 +210,13 @@ class Controller:
 
     async def _admit_all(self, store: Store, cause: Cause) -> None:
         entries = store.entries
-        for count, key in enumerate(sorted(entries, key=lambda key: entries[key].version), 1):
-            if key in entries:
-                self._admit(store, key, cause, backlog=True)
-            if count % 500 == 0:
+        keys = [each.key for each in sorted(entries.values(), key=attrgetter("version"))]
+        for start in range(0, len(keys), _ADMITTED_A_TURN):
+            if start:
                 await asyncio.sleep(0)  # with `priority`, each is decoded, and the Lease must not wait
+            for key in keys[start : start + _ADMITTED_A_TURN]:
+                if key in entries:
+                    self._admit(store, key, cause, backlog=True)
 
     async def _sweep(self) -> None:
         for store in self.stores:
@@ -218,7 +225,7 @@ class Controller:
         self._sweeping = False
 
     def _admit(self, store: Store | None, key: Key, cause: Cause, *, backlog: bool = False) -> None:
-        if key not in self.keys and self._owns(key):
+        if key not in self.keys and (not self._shards or self._owns(key)):
             self.keys[key] = state = KeyState(self, store, key)
             state.leaving = cause is _LEFT_SCOPE
             self.enqueue(state, cause, backlog=backlog)
@@ -272,25 +279,30 @@ class Controller:
             state.log.debug("priority= raised %r, so this goes last", error)
             return Descending(None)
 
-    async def _pass(self, state: KeyState) -> bool:
+    async def run_pass(self, state: KeyState) -> bool:
         """Returns whether the pass sent a write, and so has let the loop turn."""
         causes, state.causes = tuple(state.causes or ()), None
+        if len(causes) == 1 and causes[0] is _STARTED:
+            causes = _AT_THE_START  # which the journal keeps for every key
         if state.fights:
             causes += self._take_held(state)
             forget_old_fights(state, self._clock())
         if self._observer is not None:
             self._observer.pass_started(state, causes)
-        state.stop_timer()
+        if state.timer is not None:
+            state.stop_timer()
         pass_ = state.running = Pass(state, self._fence_for(state), causes)
-        if self.services.sources:
+        if has_sources := self.services.sources:
             current_pass.set(pass_)
         began = self.active[state] = self._clock()
         self.stats.wait_seconds.observe(began - state.queued_at)
-        state.log_causes("runs", causes)
+        state.queued_at = 0.0
+        if self.logger.isEnabledFor(DEBUG):
+            state.log_causes("runs", causes)
         try:
             pass_.task = asyncio.current_task() if self._shards else None
-            requeue = await reconcile(pass_)
-            ending = Ending("requeue", f"after {requeue.after:g} s", requeue.after) if requeue else _DONE
+            result = await reconcile(pass_)
+            ending = DONE if result is None else ending_for(result)
         except BaseException as error:
             if self._cancelled or isinstance(error, (KeyboardInterrupt, GeneratorExit)):
                 pass_.ended = True
@@ -300,16 +312,19 @@ class Controller:
         pass_.task = None
         if self.spec.condition is not None:
             ending = await with_condition_reported(pass_, ending)
-        while (write := pass_.close()) is not None:
-            await write
+        pass_.ended = True
+        while pass_.busy:
+            await pass_.straggler()
         seconds = self._clock() - began
         del self.active[state]
         self.stats.outcomes[ending.outcome] += 1
         self.stats.pass_seconds.observe(seconds)
-        record = Record(self._wall() - seconds, seconds, causes, tuple(pass_.writes), *ending[:2])
+        record = Record(
+            self._wall() - seconds, seconds, causes, tuple(pass_.writes), ending.outcome, ending.reason
+        )
         self._journal.add(state, record)
         self._conclude(pass_, ending)
-        if self.services.sources:
+        if has_sources:
             current_pass.set(None)
         if self._observer is not None:
             self._observer.pass_ended(state)
@@ -317,11 +332,11 @@ class Controller:
 
     def _conclude(self, pass_: Pass, ending: Ending) -> None:
         """Makes the pass's subscriptions the key's, and queues it again or sets its timer."""
-        state, (outcome, reason, delay, _), failed = pass_.state, ending, ending.failed
+        state, failed = pass_.state, ending is not DONE and ending.failed
         # A failed pass may not have come to all its reads, so the old subscriptions stay.
         state.keep_only({**dict.fromkeys(state.topics), **pass_.topics} if failed else pass_.topics)
         state.running = None
-        state.problem = (outcome, reason) if failed or outcome == "pending" else None
+        state.problem = (ending.outcome, ending.reason) if failed or ending.outcome == "pending" else None
         if self._shards and not self._owns(state.key):
             self._forget(state)
             return
@@ -330,24 +345,28 @@ class Controller:
             if state.unconfirmed is not None:
                 unasked = [written for written, missing in state.unconfirmed.items() if not missing]
                 state.unconfirmed = dict.fromkeys(unasked, False) or None
-        if state.store is not None:
-            entry = state.store.entries.get(state.key)
-            if entry is not None and not state.store.is_read:
+        if (store := state.store) is not None:
+            entry = store.entries.get(state.key)
+            if entry is not None and not store.is_read:
                 entry.decoded = None
-            if pass_.object_has_gone() and not (state.leaving and failed and entry is None):
+            has_gone = entry is None or (entry is not pass_.entry and pass_.object_has_gone())
+            if has_gone and not (state.leaving and failed and entry is None):
                 self._forget(state)
                 if entry is not None:
-                    self._admit(state.store, entry.key, Signal(Reason.CREATED_AGAIN))
+                    self._admit(store, entry.key, Signal(Reason.CREATED_AGAIN))
                 elif state.leaving:
-                    self._admit(state.store, state.key, _LEFT_SCOPE)
+                    self._admit(store, state.key, _LEFT_SCOPE)
                 return
         if failed and pass_.missed:
             state.add_cause(pass_.causes, Signal(Reason.EARLIER_READ_CHANGED))
         for cause in pass_.causes:
             self.enqueue(state, cause)
         state.rechecks = state.rechecks + 1 if pass_.invalidated else 0
-        if pass_.causes:
-            return
+        if not pass_.causes and (pass_.invalidated or ending.delay is not None):
+            self._set_timer(pass_, ending)
+
+    def _set_timer(self, pass_: Pass, ending: Ending) -> None:
+        state, delay, failed = pass_.state, ending.delay, ending.failed
         why = Reason.RETRY if failed else Reason.TIMER
         if pass_.invalidated and not failed:  # its work may have been undone meanwhile
             again = backoff(pass_, state.rechecks - 1)
@@ -355,15 +374,11 @@ class Controller:
                 delay, why = again, Reason.INVALIDATED
         if delay is not None:
             self.stats.retries += failed
-            self.stats.timers += outcome == "pending"
+            self.stats.timers += ending.outcome == "pending"
             if delay <= 0:
                 self.enqueue(state, Signal(why))
             else:
                 state.timer = asyncio.get_running_loop().call_later(delay, state.wake, Signal(why))
-
-
-def _run_pass(state: KeyState) -> Awaitable[bool]:
-    return cast(Controller, state.controller)._pass(state)
 
 
 def share_queues(controllers: Sequence[Controller]) -> None:

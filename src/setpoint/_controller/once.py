@@ -4,6 +4,8 @@ from collections import Counter
 from contextvars import ContextVar
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from setpoint._cache.causes import Cause
 from setpoint._client.entry import Key
 from setpoint._controller.controller import Controller
@@ -50,10 +52,10 @@ class OnePassController(Controller):
         else:
             super().enqueue(state, cause, backlog=backlog)
 
-    async def _pass(self, state: KeyState) -> bool:
+    async def run_pass(self, state: KeyState) -> bool:
         running_key.set(state)
         _link.set(self._links[state.key])
-        return await super()._pass(state)
+        return await super().run_pass(state)
 
     def _conclude(self, pass_: Pass, ending: Ending) -> None:
         state = pass_.state
@@ -64,5 +66,5 @@ class OnePassController(Controller):
             else _MAX_PASSES * isinstance(ending.error, CacheSyncing)
         )
         if self._passes[state.key] >= allowed:
-            self.endings[state.key] = state, ending._replace(error=None)
+            self.endings[state.key] = state, replace(ending, error=None)
         super()._conclude(pass_, ending)

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import deque
-from heapq import heapify, heappop, heappush
+from collections.abc import Callable
+from functools import partial
+from heapq import heappop, heappush
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
@@ -28,15 +30,21 @@ class Descending:
             return other.value is None and self.value is not None
 
 
+Ticket = tuple[Descending | None, int, K]
+
+
 class Queue(Generic[K]):
-    """Holds each key once. Higher priorities go first; among equals, a key woken by a change goes before
-    the backlog of the initial list, which still gets every fourth turn.
+    """Holds each key once. A key woken by a change goes before the backlog of the initial list, which still
+    gets every fourth turn. Of the backlog, what was added last, the most recently changed, goes first.
     """
 
     def __init__(self) -> None:
-        self._fresh: list[tuple[Any, int, K]] = []
-        self._backlog: list[tuple[Any, int, K]] = []
-        self._tickets: dict[K, tuple[Any, int, K]] = {}  # a heap item that is not here is void
+        # The next ticket of each is at its start.
+        self._fresh: Any = deque()
+        self._backlog: Any = deque()
+        self._tickets: dict[K, Ticket[K]] = {}  # one that is not here is void
+        self._add_fresh, self._add_to_backlog = self._fresh.append, self._backlog.appendleft
+        self._take: Callable[[Any], Ticket[K]] = deque.popleft
         self._idle: deque[asyncio.Future[None]] = deque()
         self._serial = self._turn = 0
 
@@ -51,9 +59,8 @@ class Queue(Generic[K]):
         if held is not None and held[1] > 0 and held[0] == rank:
             return
         self._serial += 1
-        # The backlog counts downwards: what is added last, the most recently changed, goes first.
         ticket = self._tickets[key] = (rank, -self._serial if backlog else self._serial, key)
-        heappush(self._backlog if backlog else self._fresh, ticket)
+        (self._add_to_backlog if backlog else self._add_fresh)(ticket)
         if held is not None:
             self._compact()
         while self._idle:
@@ -67,19 +74,20 @@ class Queue(Generic[K]):
 
     def pop(self) -> K | None:
         fresh, backlog, tickets = self._fresh, self._backlog, self._tickets
-        for heap in (fresh, backlog):
-            while heap and tickets.get(heap[0][2]) is not heap[0]:
-                heappop(heap)
+        if len(fresh) + len(backlog) > len(tickets):
+            for line in (fresh, backlog):
+                while line and tickets.get(line[0][2]) is not line[0]:
+                    self._take(line)
         if fresh and backlog:
             if fresh[0][0] == backlog[0][0]:
                 self._turn += 1
-                heap = fresh if self._turn % _BACKLOG_TURN else backlog
+                line = fresh if self._turn % _BACKLOG_TURN else backlog
             else:
-                heap = fresh if fresh[0][0] < backlog[0][0] else backlog
-        elif not (heap := fresh or backlog):
+                line = fresh if fresh[0][0] < backlog[0][0] else backlog
+        elif not (line := fresh or backlog):
             tickets.clear()  # gives back the room that a burst took
             return None
-        key = heappop(heap)[2]
+        key = self._take(line)[2]
         del tickets[key]
         return key
 
@@ -95,6 +103,18 @@ class Queue(Generic[K]):
 
     def _compact(self) -> None:
         if len(self._fresh) + len(self._backlog) > 2 * len(self._tickets) + 64:
-            for heap in (self._fresh, self._backlog):
-                heap[:] = [ticket for ticket in heap if self._tickets.get(ticket[2]) is ticket]
-                heapify(heap)
+            for line in (self._fresh, self._backlog):
+                kept: list[Any] = [ticket for ticket in line if self._tickets.get(ticket[2]) is ticket]
+                line.clear()
+                line.extend(sorted(kept))  # a sorted list is a heap
+
+
+class RankedQueue(Queue[K]):
+    """Higher priorities go first, and equal ones as in any queue. That takes heaps, which cost more."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._fresh, self._backlog, self._take = [], [], heappop
+        self._add_fresh, self._add_to_backlog = (
+            partial(heappush, line) for line in (self._fresh, self._backlog)
+        )

@@ -1,7 +1,7 @@
 """The tasks that take keys off a work queue and give them their passes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 
 from setpoint._client.limiter import TokenBucket
@@ -19,17 +19,16 @@ class Workers:
     """Keeps `spec.workers` of them at work.
 
     One whose pass waits for a slow cluster steps aside: a new one takes its place, and it ends with that
-    pass. `run_pass` returns whether it let the loop turn.
+    pass.
     """
 
     def __init__(
         self,
         spec: ControllerSpec,
         queue: Queue[KeyState],
-        run_pass: Callable[[KeyState], Awaitable[bool]],
         clock: Callable[[], float],
     ) -> None:
-        self._spec, self._queue, self._run_pass, self._clock = spec, queue, run_pass, clock
+        self._spec, self._queue, self._clock = spec, queue, clock
         self._starts = None if spec.rate is None else TokenBucket(spec.rate, 1, clock)
         self._tasks: dict[asyncio.Task[None], bool] = {}  # False once it has stepped aside
         self._ended: asyncio.Future[None] | None = None
@@ -78,9 +77,8 @@ class Workers:
         on_slow_request.set(partial(self._step_aside, worker))
         unbroken, since = 0, self._clock()
         while not self._stopping and self._tasks[worker]:
-            while (
-                worker.uncancel()
-            ):  # a cancelled pass leaves this raised; before 3.13, a failed TaskGroup too
+            # A cancelled pass leaves this raised; before 3.13, a failed TaskGroup too.
+            while worker.uncancel():
                 pass
             if self._starts is not None and self._queue:
                 await asyncio.sleep(self._starts.reserve())
@@ -89,7 +87,7 @@ class Workers:
             state = self._queue.pop()
             if state is None:
                 await self._queue.arrival()
-            elif not await self._run_pass(state):
+            elif not await state.controller.run_pass(state):
                 unbroken += 1
                 if unbroken < _TURN_PASSES and self._clock() - since < share:
                     continue

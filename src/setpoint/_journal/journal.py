@@ -1,13 +1,13 @@
 """Each key's last passes. Recording only keeps references; the differences are worked out on demand."""
 
-from collections import OrderedDict
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from typing import Literal
 
 import msgspec
 
-from setpoint._cache.causes import Address, Cause, Changed, Reason, Signal
-from setpoint._client.entry import Entry
+from setpoint._cache.causes import Address, Cause, Changed, GroupKind, Reason, Signal
+from setpoint._client.entry import Entry, Key
 from setpoint._journal.wording import address_text, change_verb
 
 MAX_PASSES = 8
@@ -19,8 +19,13 @@ Outcome = Literal["done", "requeue", "pending", "conflict", "error"]
 
 class Write(msgspec.Struct, gc=False):
     verb: str
-    address: Address
+    kind: GroupKind
+    key: Key
     result: str  # sent, skipped or failed
+
+    @property
+    def address(self) -> Address:
+        return self.kind, self.key
 
 
 class Record(msgspec.Struct):
@@ -45,32 +50,40 @@ class Journal:
 
     def __init__(self) -> None:
         self.weight = 0
-        self.records: OrderedDict[Hashable, tuple[Record, ...]] = OrderedDict()
+        self.records: dict[Hashable, tuple[Record, ...]] = {}  # the key that ran last is last
         self._references: dict[Entry, int] = {}
 
     def add(self, key: Hashable, record: Record) -> None:
-        history = self.records.pop(key, ())
-        if history and _is_repeat(history[-1], record):
-            record.repeats += history[-1].repeats
-            self._count(history[-1], -1)
-            history = history[:-1]
-        elif len(history) >= MAX_PASSES:
-            self._count(history[0], -1)
-            history = history[1:]
+        history = self._making_room(key, record) if key in self.records else ()
         if len(record.causes) > 1:
             record.causes = tuple(_within(MAX_BYTES // 2, record.causes))
         self.records[key] = (*history, record)
         self._count(record, 1)
-        while self.weight > MAX_BYTES:
-            stalest = next(iter(self.records))
-            oldest, *rest = self.records[stalest]
-            if oldest is record:
-                return
-            self._count(oldest, -1)
-            if rest:
-                self.records[stalest] = tuple(rest)
-            else:
-                del self.records[stalest]
+        if self.weight > MAX_BYTES:
+            self._shed(record)
+
+    def _shed(self, newest: Record) -> None:
+        """Makes room for many passes at once, since finding the start of a dict takes long."""
+        while True:
+            for key, history in list(islice(self.records.items(), 64)):
+                for at, oldest in enumerate(history):
+                    if oldest is newest or self.weight <= MAX_BYTES - MAX_BYTES // 128:
+                        self.records[key] = history[at:]
+                        return
+                    self._count(oldest, -1)
+                del self.records[key]
+
+    def _making_room(self, key: Hashable, record: Record) -> tuple[Record, ...]:
+        """Takes out the key's records, and returns those that stay before `record`."""
+        history = self.records.pop(key)
+        if _is_repeat(history[-1], record):
+            record.repeats += history[-1].repeats
+            self._count(history[-1], -1)
+            return history[:-1]
+        if len(history) >= MAX_PASSES:
+            self._count(history[0], -1)
+            return history[1:]
+        return history
 
     def forget(self, key: Hashable) -> None:
         for record in self.records.pop(key, ()):
@@ -79,7 +92,7 @@ class Journal:
     def _count(self, record: Record, step: int) -> None:
         weight = 400 + 150 * (len(record.writes) + len(record.causes)) + len(record.reason)
         for cause in record.causes:
-            if isinstance(cause, Changed):
+            if type(cause) is Changed:
                 for entry in filter(None, (cause.change.old, cause.change.new)):
                     before = self._references.pop(entry, 0)
                     if before + step:

@@ -1,7 +1,6 @@
 """A controller's figures, as plain numbers. They become metrics only when scraped."""
 
 from bisect import bisect_left
-from collections import Counter
 
 # controller-runtime's bounds, so that its dashboards and alerts find theirs. One set serves all
 # histograms: those of its reconcile time, and the powers of ten of its work queue.
@@ -11,6 +10,7 @@ BUCKETS = (
     *(1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9),
     *(10, 15, 20, 25, 30, 40, 50, 60, 100, 1000),
 )
+_BOUNDS = tuple(map(float, BUCKETS))  # a float is slow to compare with an int
 
 
 class Histogram:
@@ -19,14 +19,14 @@ class Histogram:
         self.sum = 0.0
 
     def observe(self, seconds: float) -> None:
-        self.counts[bisect_left(BUCKETS, seconds)] += 1
+        self.counts[bisect_left(_BOUNDS, seconds)] += 1
         self.sum += seconds
 
 
 class Stats:
     def __init__(self) -> None:
-        self.outcomes: Counter[str] = Counter()  # by the outcome of a journal record
-        self.writes: Counter[str] = Counter()  # by the result of a journal write
+        self.outcomes = dict.fromkeys(("done", "requeue", "pending", "conflict", "error"), 0)
+        self.writes = dict.fromkeys(("sent", "skipped", "failed"), 0)
         self.adds = self.retries = self.timers = self.timeouts = self.fights = 0
         self.pass_seconds = Histogram()
         self.wait_seconds = Histogram()

@@ -4,8 +4,9 @@ import asyncio
 import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from setpoint._admin.watchdog import Watchdog
 from setpoint._client.client import Client
@@ -24,7 +25,6 @@ from setpoint._journal.journal import Journal
 from setpoint._manager.leader import Elector
 from setpoint._manager.lifespans import Lifespans, Overrides
 from setpoint._manager.mandate import SHARDS_ANNOTATION, wait_out_old_shards
-from setpoint._manager.sharder import Sharder
 from setpoint._manager.whereabouts import JOURNAL_ANNOTATION, whereabouts
 from setpoint._model.errors import DefinitionError
 from setpoint._model.printable import logger_named
@@ -35,6 +35,7 @@ from setpoint._spec.options import Options
 from setpoint._webhooks.reach import pod_namespace
 
 if TYPE_CHECKING:
+    from setpoint._manager.sharder import Sharder
     from setpoint._webhooks.webhooks import Webhooks
 
 log = logger_named("setpoint")
@@ -45,14 +46,13 @@ _STOP_SECONDS, _FAILED_SECONDS = 4.3, 2.0  # by when the lifespans must have end
 _LEADERS_PASS_SECONDS = 2.5  # a standby must lead within 3 s, and cannot before the passes have ended
 
 
-@dataclass(frozen=True)
-class Hooks:
+class Hooks(Struct, frozen=True):
     """What differs between those who start a manager."""
 
     watchdog: bool = True  # a thread that reports a blocked loop; tests block theirs on purpose
     on_lease_lapsed: Callable[[str], None] | None = None  # called from that thread, while the loop is blocked
     observer: PassObserver | None = None
-    overrides: Overrides = field(default_factory=dict)
+    overrides: Overrides = {}
     connect: Callable[[Config], Transport] = HttpTransport  # to a further cluster
     webhooks: Literal["on a port", "in memory", "elsewhere"] = "on a port"
     dry_run: bool = False  # nothing is stored: each key gets one pass, and no leader's lifespan is entered
@@ -67,6 +67,8 @@ class Manager:
     and `run` raises its error. A manager runs once. With shards the controllers start at once, and the
     Sharder gives them keys.
     """
+
+    sharder: "Sharder | None"
 
     def __init__(self, spec: OperatorSpec, client: Client, options: Options, hooks: Hooks) -> None:
         if not (spec.controllers or spec.webhook_titles):
@@ -112,6 +114,8 @@ class Manager:
         self._observers = [Observer(each, self.controllers) for each in spec.observers]
         self.sharder = None
         if options.shards:
+            from setpoint._manager.sharder import Sharder  # slow to import
+
             leader = self._electors[0]
             self.sharder = Sharder(api, leader, namespace, options, self.controllers, self._catch_up)
         self.leading = False

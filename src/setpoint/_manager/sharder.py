@@ -7,8 +7,9 @@ that many, and gives up those that it has beyond it.
 import asyncio
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from setpoint._client.api import Api
 from setpoint._client.bodies import delete_body
@@ -30,8 +31,7 @@ _CLAIMS_AT_ONCE = 8
 _LEAVE_SECONDS = 0.5
 
 
-@dataclass(eq=False)
-class _Held:
+class _Held(Struct, eq=False):
     elector: Elector
     renewing: "asyncio.Task[None]"
     is_served: bool = False

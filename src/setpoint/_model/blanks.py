@@ -12,7 +12,7 @@ from setpoint._model.base import Field, Model, fields_of
 from setpoint._model.conditions import Condition
 from setpoint._model.frozen import EMPTY
 from setpoint._model.resource import Resource
-from setpoint._model.wire import encode, has_field, holds_duration, parse, to_json
+from setpoint._model.wire import encode, has_field, holds_duration, needs_tidying, parse, to_json
 
 _Visitor = Callable[[Model, dict[str, Any]], None]
 
@@ -56,6 +56,11 @@ def json_for(kind: type[Resource], value: object) -> Any:
     if kind.__external__ and has_field(kind, _is_transition_time):
         _visit(value, data, _add_message, _is_transition_time)
     return data
+
+
+def needs_corrections(kind: type[Resource]) -> bool:
+    """Whether `json_for` may give more than msgspec's encoding and the name of the kind."""
+    return has_field(kind, needs_tidying) or (kind.__external__ and has_field(kind, _is_transition_time))
 
 
 def _add_message(model: Model, data: dict[str, Any]) -> None:

@@ -112,7 +112,7 @@ class NullValue(Exception):
 
 def merge_patch(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
     """The JSON merge patch that turns `stored` into `wanted`."""
-    patch: dict[str, Any] = {key: None for key in stored if key not in wanted}
+    patch: dict[str, Any] = {key: None for key in stored if key not in wanted} if stored else {}
     for key, value in wanted.items():
         held = stored.get(key, _ABSENT)
         if value is held:
@@ -121,7 +121,7 @@ def merge_patch(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any
             inner = merge_patch(held if type(held) is dict else {}, value)
             if inner or type(held) is not dict:
                 patch[key] = inner
-        elif not same(value, held):
+        elif held is _ABSENT or not same(value, held):
             if value is None:
                 raise NullValue(key)
             patch[key] = value

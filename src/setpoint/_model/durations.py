@@ -2,10 +2,8 @@
 
 import re
 from datetime import timedelta
-from fractions import Fraction
 
 _MICROSECONDS = {"h": 3_600_000_000, "m": 60_000_000, "s": 1_000_000, "ms": 1000, "us": 1}
-_ALSO_READ: dict[str, int | Fraction] = {"\u00b5s": 1, "\u03bcs": 1, "ns": Fraction(1, 1000)}
 _NUMBER = r"([0-9]{1,%d}(\.[0-9]{0,30})?|\.[0-9]{1,30})"
 _TERM = re.compile(r"([0-9.]+)([^0-9.]+)")
 # The digits and terms are counted, so that nothing which matches overflows a timedelta.
@@ -29,7 +27,9 @@ def as_iso(text: str) -> str:
     """Go's form in the one that msgspec reads. Other text is left for msgspec to read or refuse."""
     if not re.fullmatch(_GO, text):
         return text
-    sizes = {**_ALSO_READ, **_MICROSECONDS}
+    from fractions import Fraction  # slow to import
+
+    sizes: dict[str, int | Fraction] = {"\u00b5s": 1, "\u03bcs": 1, "ns": Fraction(1, 1000), **_MICROSECONDS}
     total = sum(Fraction(number) * sizes[unit] for number, unit in _TERM.findall(text))
     seconds, microseconds = divmod(round(total), 1_000_000)
     return f"{'-' * text.startswith('-')}PT{seconds}.{microseconds:06}S"

@@ -12,6 +12,7 @@ from setpoint._model import durations
 from setpoint._model.conditions import Condition
 from setpoint._model.errors import DefinitionError
 from setpoint._model.meta import ObjectMeta
+from setpoint._model.names import is_reserved
 from setpoint._model.patterns import go_pattern
 from setpoint._model.quantity import Quantity
 from setpoint._model.resource import Resource, Untyped, declares
@@ -40,12 +41,6 @@ _PLAIN: dict[type, Schema] = {
 }
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
 _METADATA_COLUMNS = {"creationTimestamp": "date", "deletionTimestamp": "date", "generation": "integer"}
-
-
-def is_reserved(group: str) -> bool:
-    """Whether only Kubernetes itself may define kinds in this API group."""
-    old = group in ("", "apps", "autoscaling", "batch", "extensions", "policy")
-    return old or f".{group}".endswith((".k8s.io", ".kubernetes.io"))
 
 
 def has_status(kind: type[Resource]) -> bool:

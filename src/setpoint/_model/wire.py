@@ -75,7 +75,7 @@ def to_json(value: object) -> Any:
     if not isinstance(value, Model):
         return _tidy(value, data)
     kind = type(value)
-    if has_field(kind, _needs_tidying):
+    if has_field(kind, needs_tidying):
         _tidy(value, data)
     if isinstance(value, Resource) and hasattr(kind, "api_version"):
         return {"apiVersion": value.api_version, "kind": value.kind, **data}
@@ -239,7 +239,7 @@ def _needs_preparing(field: Field) -> bool:
     return holds_duration(field.shape) or (field.shape.optional and field.default is not None)
 
 
-def _needs_tidying(field: Field) -> bool:
+def needs_tidying(field: Field) -> bool:
     shape = field.shape
     return _needs_preparing(field) or shape.form == "microtime" or (shape.optional and _is_collection(field))
 

@@ -12,6 +12,7 @@ from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.read_context import ReadContext
 from setpoint._reconcile.writes import apply, prune, verbs
 from setpoint._reconcile.writes.finalizers import set_finalizers
+from setpoint._reconcile.writes.needless import skip_apply, skip_status
 from setpoint._reconcile.writes.owners import PASS_OBJECT
 from setpoint._reconcile.writes.results import DROPPED, may_use_status, use_of_result, watch_status
 
@@ -48,8 +49,12 @@ class Context(ReadContext):
         The fields in `release` count only at creation, and are then left to others. With `recreate`, a change
         of an immutable field deletes the object and makes it anew. Ceasing to apply deletes only by `prune`.
         """
-        use = use_of_result(sys._getframe().f_back)
-        write = apply.apply(self._pass, self._access, obj, owner, adopt, release, recreate, use is DROPPED)
+        use, pass_, access = use_of_result(sys._getframe(1)), self._pass, self._access
+        if not release and (result := skip_apply(pass_, access, obj, owner, use is DROPPED)) is not None:
+            if use is not DROPPED and may_use_status(obj, use):
+                watch_status(pass_, access, result)
+            return result
+        write = apply.apply(pass_, access, obj, owner, adopt, release, recreate, use is DROPPED)
         return await (self._with_status(write) if may_use_status(obj, use) else write)
 
     async def prune(self, *kinds: type[Resource]) -> None:
@@ -61,7 +66,7 @@ class Context(ReadContext):
 
     async def create(self, obj: R, *, owner: Resource | None = PASS_OBJECT) -> R:
         """Raises `AlreadyExists` if the name is taken."""
-        use = use_of_result(sys._getframe().f_back)
+        use = use_of_result(sys._getframe(1))
         write = verbs.create(self._pass, self._access, obj, owner, use is DROPPED)
         return await (self._with_status(write) if may_use_status(obj, use) else write)
 
@@ -79,7 +84,9 @@ class Context(ReadContext):
 
     async def set_status(self, obj: R, status: object) -> R:
         """`update`, for the status, starting from this pass's latest write of `obj`."""
-        is_dropped = use_of_result(sys._getframe().f_back) is DROPPED
+        if skip_status(self._pass, self._access, obj, status):
+            return obj
+        is_dropped = use_of_result(sys._getframe(1)) is DROPPED
         return await verbs.set_status(self._pass, self._access, obj, status, is_dropped)
 
     async def add_finalizer(self, obj: R, name: str) -> R:
@@ -106,9 +113,7 @@ class Context(ReadContext):
 
     def _watched(self, write: Awaitable[R], obj: R) -> Awaitable[R]:
         """Call it straight from the method that the author awaits: it looks two frames up."""
-        return (
-            self._with_status(write) if may_use_status(obj, use_of_result(sys._getframe(1).f_back)) else write
-        )
+        return self._with_status(write) if may_use_status(obj, use_of_result(sys._getframe(2))) else write
 
     async def _with_status(self, write: Awaitable[R]) -> R:
         result = await write

@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from setpoint._client.errors import Conflict, NotFound
 from setpoint._journal.journal import Outcome
-from setpoint._model.errors import DecodeError, SetpointError
+from setpoint._model.errors import DecodeError, SetpointError, UsageError
 from setpoint._reconcile.passes import Pass
-from setpoint._spec.outcomes import Pending
+from setpoint._spec.outcomes import Pending, Requeue
 
 _QUIET_CONFLICTS = 10
 
 
-class Ending(NamedTuple):
+class Ending(msgspec.Struct, frozen=True):
     outcome: Outcome
     reason: str = ""
     delay: float | None = None  # the seconds until a timer should wake the key
@@ -22,6 +23,18 @@ class Ending(NamedTuple):
     @property
     def failed(self) -> bool:
         return self.outcome in ("error", "conflict")
+
+
+DONE = Ending("done")
+
+
+def ending_for(result: object) -> Ending:
+    """For a function that has returned something other than None."""
+    if not isinstance(result, Requeue):
+        raise UsageError(
+            f"the function returned a {type(result).__name__}; return None or Requeue(after=seconds)"
+        )
+    return Ending("requeue", f"after {result.after:g} s", result.after)
 
 
 def classify(pass_: Pass, raised: BaseException) -> Ending:

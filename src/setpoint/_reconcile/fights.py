@@ -21,7 +21,7 @@ _EXISTENCE = "the existence"
 def note_write(pass_: Pass, address: Address, lens: Lens, written: Entry | None) -> None:
     """Counts the write as a repair if it undid a change that woke the pass."""
     for cause in reversed(pass_.woken_by):
-        if isinstance(cause, Changed) and cause.change.address == address:
+        if type(cause) is Changed and cause.change.address == address:
             with suppress(DecodeError):
                 if lens.differs(cause.change.old, cause.change.new) and (
                     field := _undone(cause.change, written)

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from setpoint._cache.cache import Cache
 from setpoint._cache.causes import Address, Cause, Change, Changed, Reason, Signal
@@ -37,6 +38,8 @@ class Host(Protocol):
 
     def enqueue(self, state: "KeyState", cause: Cause) -> None: ...
 
+    async def run_pass(self, state: "KeyState") -> bool: ...
+
 
 class Release(Topic):
     """Wakes the keys that want an object which `holder` applies, when `holder` drops a subscription."""
@@ -54,8 +57,7 @@ class Release(Topic):
         return Subscription("key", name=str(self._holder))
 
 
-@dataclass(slots=True)
-class Fight:
+class Fight(Struct):
     """A run of repairs of one field."""
 
     field: str
@@ -129,11 +131,12 @@ class KeyState:
             self.log.debug("%s because %s", verb, ", and ".join(map(cause_text, causes)))
 
     def keep_only(self, topics: dict[Topic, None]) -> None:
-        dropped = [topic for topic in self.topics if topic not in topics]
-        self.topics = tuple(topics)
-        for topic in dropped:
-            topic.remove(self)
-        if dropped and self.release is not None:
+        before, has_dropped, self.topics = self.topics, False, tuple(topics)
+        for topic in before:
+            if topic not in topics:
+                topic.remove(self)
+                has_dropped = True
+        if has_dropped and self.release is not None:
             self.release.wake(Signal(Reason.RELEASED, str(self)))
 
     def stop_timer(self) -> None:

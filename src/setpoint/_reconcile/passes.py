@@ -14,6 +14,8 @@ from setpoint._reconcile.keys import KeyState
 from setpoint._reconcile.logs import Adapter
 from setpoint._reconcile.readers import Reader
 
+_NONE: frozenset[str] = frozenset()
+
 current_pass: ContextVar["Pass | None"] = ContextVar("current_pass", default=None)
 """Set in the task of a pass, if its operator has sources: `invalidate` must know who calls it."""
 
@@ -23,32 +25,20 @@ class Pass(Reader):
 
     It subscribes the key as it reads and writes, and collects in `causes` what calls for another pass. A
     change that its own write made is no such cause; any other writer's is, however the two interleave.
-    Its writes to one object take turns, and each passes `fence`. None is under way once it is closed.
+    Its writes to one object take turns, and each passes `fence`. None begins once it has ended.
     """
 
     __slots__ = (
-        *(
-            "_busy",
-            "_made",
-            "_own",
-            "_unsure",
-            "applied",
-            "causes",
-            "entry",
-            "invalidated",
-            "latest",
-            "missed",
-        ),
-        *("obj", "sent", "spec", "state", "task", "uid", "unlisted", "writes"),
+        *("_made", "_own", "_unsure", "applied", "busy", "causes", "entry", "invalidated", "latest"),
+        *("missed", "obj", "sent", "spec", "state", "task", "uid", "unlisted", "writes"),
     )
 
     def __init__(self, state: KeyState, fence: Fence | None, woken_by: tuple[Cause, ...]) -> None:
-        super().__init__(state, state.controller.services, fence)
-        self.state, self.spec, self.woken_by = state, state.controller.spec, woken_by
-        self.not_before = state.failed_at
+        Reader.__init__(self, state, state.controller.services, fence, woken_by, state.failed_at)
+        self.state, self.spec = state, state.controller.spec
         self.invalidated = False  # a source's value that it had read
-        self.applied: set[Address] = set()  # or tried to; `prune` spares these
-        self.unlisted: frozenset[str] = frozenset()  # the kinds that it applied through AnyKind
+        self.applied: dict[Address, None] = {}  # or tried to; `prune` spares these
+        self.unlisted: frozenset[str] = _NONE  # the kinds that it applied through AnyKind
         self.task: asyncio.Task[Any] | None = None  # while it may be cancelled for the loss of its shard
         self.obj: Resource | None = None
         self.entry: Entry | None = None  # the version of its object that it began with
@@ -58,24 +48,20 @@ class Pass(Reader):
         self.sent = False
         self.writes: list[Write] = []
         self.latest: dict[tuple[Address, str], Entry] = {}  # what our write made of each version
-        self._busy: dict[Address, list[asyncio.Future[None]]] = {}
+        self.busy: dict[Address, list[asyncio.Future[None]]] = {}  # being written, and who waits
         self._unsure: list[Changed] = []
         self._own: dict[tuple[Address, int | None], int | None] = {}
-        self._made: set[tuple[Address, int | None]] = set()
+        self._made: dict[tuple[Address, int | None], None] = {}
 
     @property
     def log(self) -> Adapter:
         return self.state.log
 
-    @property
-    def has_written(self) -> bool:
-        """It has sent a write, or is about to."""
-        return self.sent or bool(self._busy)
-
     def object_has_gone(self) -> bool:
-        if self.state.store is None:
+        state = self.state
+        if state.store is None:
             return False
-        entry = self.state.store.entries.get(self.state.key)
+        entry = state.store.entries.get(state.key)
         return entry is None or (self.uid is not None and entry.uid != self.uid)
 
     def wake(self, cause: Cause) -> None:
@@ -84,7 +70,7 @@ class Pass(Reader):
             return
         if cause.topic is not None and cause.topic not in self.topics:
             self.missed = True  # if this pass reads it after all, it will see the change
-        elif self._busy and isinstance(cause, Changed) and cause.change.address in self._busy:
+        elif self.busy and isinstance(cause, Changed) and cause.change.address in self.busy:
             # The event of our own write can overtake its answer, so this is judged when the write ends.
             if not self._is_own(cause):
                 self._unsure.append(cause)
@@ -93,8 +79,9 @@ class Pass(Reader):
 
     def log_write(self, verb: str, address: Address, result: str) -> None:
         self.state.controller.stats.writes[result] += 1
-        if len(self.writes) < MAX_WRITES or (result != "skipped" and len(self.writes) < 2 * MAX_WRITES):
-            self.writes.append(Write(verb, address, result))
+        writes = self.writes
+        if len(writes) < MAX_WRITES or (result != "skipped" and len(writes) < 2 * MAX_WRITES):
+            writes.append(Write(verb, address[0], address[1], result))
 
     def mark_unconfirmed(self, cache: Cache, kind: type[Resource], key: Key) -> None:
         self.state.unconfirmed = self.state.unconfirmed or {}
@@ -113,19 +100,19 @@ class Pass(Reader):
 
     def take_turn(self, address: Address) -> "asyncio.Future[None] | None":
         """None if the turn is ours; otherwise what to wait for before asking again."""
-        if address in self._busy:
+        if address in self.busy:
             return self._wait_for(address)
         self.check_open()
-        self._busy[address] = []
+        self.busy[address] = []
         return None
 
     def claim_change(self, address: Address, before: int | None, after: int | None) -> None:
         """Our write, and nothing else, led from one version to the other. None stands for absent."""
         self._own[address, before] = after
-        self._made.add((address, after))
+        self._made[address, after] = None
 
     def end_turn(self, address: Address) -> None:
-        for waiter in self._busy.pop(address):
+        for waiter in self.busy.pop(address):
             if not waiter.done():
                 waiter.set_result(None)
         if self._unsure:
@@ -134,14 +121,13 @@ class Pass(Reader):
                 if not self._is_own(cause):
                     self.wake(cause)
 
-    def close(self) -> "asyncio.Future[None] | None":
-        """A write that a failed `gather` left behind, if any. It must not overlap the next pass (G1)."""
-        self.ended = True
-        return self._wait_for(next(iter(self._busy))) if self._busy else None
+    def straggler(self) -> "asyncio.Future[None]":
+        """A write that a failed `gather` left behind. It must not overlap the next pass (G1)."""
+        return self._wait_for(next(iter(self.busy)))
 
     def _wait_for(self, address: Address) -> "asyncio.Future[None]":
         waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._busy[address].append(waiter)
+        self.busy[address].append(waiter)
         return waiter
 
     def _is_own(self, cause: Changed) -> bool:

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from setpoint._cache.causes import Cause
 from setpoint._cache.topics import Subscriber, Topic
@@ -20,18 +21,17 @@ class SourceValues(Protocol):
     async def read(self, reader: "Reader", args: tuple[Any, ...]) -> Any: ...
 
 
-@dataclass
-class Services:
+class Services(Struct):
     """What all the readers of one running operator share."""
 
     operator: OperatorSpec
     fleet: Fleet
-    yielded: dict[Lifespan, Any] = field(default_factory=dict)  # by the lifespans that are entered now
-    sources: Mapping[Source[*tuple[Any, ...], Any], SourceValues] = field(default_factory=dict)
+    yielded: dict[Lifespan, Any] = {}  # by the lifespans that are entered now
+    sources: Mapping[Source[*tuple[Any, ...], Any], SourceValues] = {}
     dry_run: bool = False
     slow_write_abandoned_at: float = -1.0  # when a pass was last cancelled in one; it may yet be stored
-    singleton_kinds: dict[str, frozenset[str]] = field(default_factory=dict)  # applied through AnyKind
-    warned: set[str] = field(default_factory=set)  # about these unclaimed finalizers
+    singleton_kinds: dict[str, frozenset[str]] = {}  # applied through AnyKind
+    warned: set[str] = set()  # about these unclaimed finalizers
 
     def use(self, lifespan: Lifespan) -> Any:
         try:
@@ -53,13 +53,20 @@ class Reader:
     )
     may_be_sliced = True  # a long list may end its run, to be finished in the background
 
-    def __init__(self, subscriber: Subscriber, services: Services, fence: Fence | None = None) -> None:
+    def __init__(
+        self,
+        subscriber: Subscriber,
+        services: Services,
+        fence: Fence | None = None,
+        woken_by: tuple[Cause, ...] = (),
+        not_before: float | None = None,
+    ) -> None:
         self._subscriber, self.services, self.fence = subscriber, services, fence
         self.topics: dict[Topic, None] = {}
         self.ended = False
-        self.woken_by: tuple[Cause, ...] = ()
+        self.woken_by = woken_by
         self.awaited: tuple[Topic, ...] = ()
-        self.not_before: float | None = None  # a source's value is too old unless its call began after this
+        self.not_before = not_before  # a source's value is too old unless its call began after this
         self.source_errors: tuple[BaseException, ...] = ()  # that its reads of sources raised
 
     @property

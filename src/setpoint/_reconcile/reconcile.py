@@ -1,29 +1,32 @@
 """One pass from end to end: the author's function, with the finalizer's steps and the condition around it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from setpoint._cache.causes import Cause, Changed
+from msgspec.structs import replace
+
+from setpoint._cache.causes import Changed
 from setpoint._client.bodies import stale
 from setpoint._client.entry import Entry
 from setpoint._client.errors import NoSuchKind
-from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource
 from setpoint._reconcile.context import Context
 from setpoint._reconcile.failures import Ending, classify
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.writes.conditions import report, verdict_on
 from setpoint._reconcile.writes.finalizers import has_finalizer, release_if_outside, set_finalizers
-from setpoint._spec.outcomes import Requeue
+from setpoint._spec.controller import ControllerSpec
 
 
-async def reconcile(pass_: Pass) -> Requeue | None:
+async def reconcile(pass_: Pass) -> object:
+    """Returns what the author's function did."""
     spec, state = pass_.spec, pass_.state
     access, store = state.controller.access, state.store
-    if store is not None and _lost_a_child(store.entries.get(state.key), pass_.woken_by):
-        # The owner may be deleted already, and the garbage collector would delete what we put back.
-        pass_.mark_unconfirmed(access.cluster.cache, store.kind, state.key)
+    for cause in pass_.woken_by:
+        if type(cause) is Changed and store and _is_lost_child(cause, store.entries.get(state.key)):
+            # The owner may be deleted already, and the garbage collector would delete what we put back.
+            pass_.mark_unconfirmed(access.cluster.cache, store.kind, state.key)
     if state.unconfirmed:
         await _confirm(state.unconfirmed)
         pass_.causes.clear()  # nothing has been read yet
@@ -36,13 +39,16 @@ async def reconcile(pass_: Pass) -> Requeue | None:
     if (entry := store.entries.get(state.key)) is None:
         return None
     pass_.uid, pass_.entry = entry.uid, entry
-    pass_.obj = obj = entry.model(spec.own._kind)
+    is_shared = store.is_read or entry.decoded is not None or spec.wake_on is not None
+    pass_.obj = obj = entry.model(spec.own._kind) if is_shared else entry.decode(spec.own._kind)
     if obj.metadata.finalizers:
         _warn_of_unclaimed(pass_, obj)
     if spec.finalize is None:
-        if spec.former_names and (former := [f for f in spec.finalizers[1:] if f in obj.metadata.finalizers]):
+        if spec.former_names and (former := _former_finalizers(spec, obj)):
             pass_.obj = obj = await set_finalizers(pass_, access, obj, None, former)
-        return None if pass_.object_has_gone() else await _call(pass_, spec.function, obj)
+            if pass_.object_has_gone():
+                return None
+        return await _call(pass_, spec.function, obj)
     if not entry.deleting:
         pass_.obj = obj = await set_finalizers(
             pass_, access, obj, spec.finalizer, spec.finalizers[1:], automatic=True
@@ -71,7 +77,7 @@ async def with_condition_reported(pass_: Pass, ending: Ending) -> Ending:
         return classify(pass_, error)
     if delay is None or (ending.delay is not None and ending.delay < delay):
         return ending
-    return ending._replace(delay=delay)
+    return replace(ending, delay=delay)
 
 
 async def _confirm(unconfirmed: dict[Any, bool]) -> None:
@@ -103,30 +109,28 @@ def _warn_of_unclaimed(pass_: Pass, obj: Resource) -> None:
             )
 
 
-def _lost_a_child(owner: Entry | None, causes: Iterable[Cause]) -> bool:
-    for cause in causes:
-        if owner and isinstance(cause, Changed) and cause.topic is not None:
-            old, new = cause.change.old, cause.change.new
-            if old is not None and new is None and f'"{owner.uid}"'.encode() in old.raw:
-                return True
-    return False
+def _former_finalizers(spec: ControllerSpec, obj: Resource) -> list[str]:
+    return [each for each in spec.finalizers[1:] if each in obj.metadata.finalizers]
 
 
-async def _call(pass_: Pass, function: Callable[..., Awaitable[Any]], *obj: object) -> Requeue | None:
-    controller, seconds = pass_.state.controller, pass_.spec.timeout
-    if seconds is None:
-        result = await function(Context(pass_, controller.access), *obj)
-    else:
-        try:
-            async with asyncio.timeout(seconds) as limit:
-                result = await function(Context(pass_, controller.access), *obj)
-        except TimeoutError as error:
-            if not limit.expired():
-                raise
-            controller.stats.timeouts += 1
-            raise TimeoutError(f"the pass took longer than its timeout of {seconds:g} s") from error.__cause__
-    if result is None or isinstance(result, Requeue):
-        return result
-    raise UsageError(
-        f"the function returned a {type(result).__name__}; return None or Requeue(after=seconds)"
-    )
+def _is_lost_child(cause: Changed, owner: Entry | None) -> bool:
+    old, new = cause.change.old, cause.change.new
+    if owner is None or cause.topic is None or old is None or new is not None:
+        return False
+    return f'"{owner.uid}"'.encode() in old.raw
+
+
+def _call(pass_: Pass, function: Callable[..., Awaitable[Any]], *obj: object) -> Awaitable[object]:
+    called = function(Context(pass_, pass_.state.controller.access), *obj)
+    return called if pass_.spec.timeout is None else _within(pass_.spec.timeout, pass_, called)
+
+
+async def _within(seconds: float, pass_: Pass, called: Awaitable[object]) -> object:
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await called
+    except TimeoutError as error:
+        if not limit.expired():
+            raise
+        pass_.state.controller.stats.timeouts += 1
+        raise TimeoutError(f"the pass took longer than its timeout of {seconds:g} s") from error.__cause__

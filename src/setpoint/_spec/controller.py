@@ -3,10 +3,12 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from msgspec import Struct
+
+from setpoint._cache.children import OWNER_PREFIX
 from setpoint._model.errors import DefinitionError
 from setpoint._model.names import DNS_SUBDOMAIN, QUALIFIED_NAME
 from setpoint._model.resource import AnyKind, Resource, declares
@@ -18,8 +20,7 @@ FINALIZER_PREFIX = "setpoint.internal/"  # likewise
 _CONDITION_TYPE = rf"({DNS_SUBDOMAIN}/)?{QUALIFIED_NAME}"
 
 
-@dataclass(frozen=True)
-class ControllerSpec:
+class ControllerSpec(Struct, frozen=True, dict=True):
     """The arguments of `@operator.controller` or `@operator.singleton`. One that exists is valid."""
 
     operator: str
@@ -49,6 +50,14 @@ class ControllerSpec:
     @cached_property
     def finalizer(self) -> str:
         return FINALIZER_PREFIX + self.manager
+
+    @cached_property
+    def digest_annotation(self) -> str:
+        return DIGEST_PREFIX + self.manager
+
+    @cached_property
+    def owner_annotation(self) -> str:
+        return OWNER_PREFIX + self.manager
 
     @cached_property
     def managers(self) -> tuple[str, ...]:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from setpoint._model.errors import DefinitionError
+from setpoint._model.names import is_reserved
 from setpoint._model.resource import Resource, group_of, require_kind
-from setpoint._model.schema import is_reserved
 from setpoint._model.versions import crd_name, storage_version, version_of, versions_of
 from setpoint._spec.signatures import name_of
 

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from setpoint._model.errors import DefinitionError
 from setpoint._model.resource import Resource
@@ -22,22 +23,21 @@ class ObserverSpec(NamedTuple):
     function: Callable[[Any, Any], None]
 
 
-@dataclass
-class OperatorSpec:
+class OperatorSpec(Struct):
     name: str
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # for the keywords of `run`
+    defaults: Mapping[str, Any] = {}  # for the keywords of `run`
     rules: tuple[dict[str, Any], ...] = ()  # further RBAC rules, as JSON
-    lifespans: dict[Lifespan, bool] = field(default_factory=dict)  # in order; True if for the leader only
-    sources: list[Source[*tuple[Any, ...], Any]] = field(default_factory=list)
-    controllers: list[ControllerSpec] = field(default_factory=list)
-    conditions: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # of `condition=`, by kind
-    finalizers: set[str] = field(default_factory=set)  # that some controller will remove
-    observers: list[ObserverSpec] = field(default_factory=list)
+    lifespans: dict[Lifespan, bool] = {}  # in order; True if for the leader only
+    sources: list[Source[*tuple[Any, ...], Any]] = []
+    controllers: list[ControllerSpec] = []
+    conditions: dict[tuple[str, str], set[str]] = {}  # of `condition=`, by kind
+    finalizers: set[str] = set()  # that some controller will remove
+    observers: list[ObserverSpec] = []
     event_source: str | None = None
     objects: tuple[Resource, ...] = ()  # further ones for `manifests` to print
     env: tuple[dict[str, Any], ...] = ()  # the Deployment's EnvVars and EnvFromSources, as JSON
-    webhooks: list[WebhookSpec] = field(default_factory=list)
-    conversions: dict[tuple[str, str], Conversions] = field(default_factory=dict)  # by group and kind
+    webhooks: list[WebhookSpec] = []
+    conversions: dict[tuple[str, str], Conversions] = {}  # by group and kind
 
     def add_controller(self, new: ControllerSpec) -> None:
         if any(other.name == new.name for other in self.controllers):

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple, TypedDict
+
+from msgspec import Struct
 
 from setpoint._model.errors import UsageError
 from setpoint._model.names import DNS_LABEL
@@ -72,8 +73,7 @@ def namespace_name(text: str) -> str:
     return text
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     """`RunOptions` with their defaults, checked."""
 
     kubeconfig: str | os.PathLike[str] | None = None
@@ -159,7 +159,7 @@ _NEEDS = {
 
 
 def check_keywords(keywords: Mapping[str, Any]) -> None:
-    known = [each.name for each in fields(Options)]
+    known = Options.__struct_fields__
     for name in keywords:
         if name not in known:
             from difflib import get_close_matches  # slow to import

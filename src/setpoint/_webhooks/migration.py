@@ -10,9 +10,10 @@ from setpoint._client.entry import Entry
 from setpoint._client.errors import ApiError, Conflict, NotFound
 from setpoint._client.listing import Selection, take_snapshot
 from setpoint._model.errors import DecodeError, SetpointError, UsageError
+from setpoint._model.joining import needs_converting
 from setpoint._model.resource import Resource, group_of, path_of, untyped
 from setpoint._model.unconverted import ANNOTATION
-from setpoint._model.versions import crd_name, needs_converting, storage_version, version_of
+from setpoint._model.versions import crd_name, storage_version, version_of
 from setpoint._model.wire import encode, parse
 from setpoint._webhooks.configurations import Definition
 from setpoint._webhooks.conversion.annotation import carried_in

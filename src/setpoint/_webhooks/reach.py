@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from setpoint._client.client import Client
 from setpoint._model.field_selectors import has_fields
+from setpoint._model.names import is_reserved
 from setpoint._model.resource import group_of, is_secret
-from setpoint._model.schema import is_reserved
 from setpoint._model.wire import to_dict
 from setpoint._spec.webhook import WebhookSpec
 

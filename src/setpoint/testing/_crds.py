@@ -9,8 +9,9 @@ from typing import Any
 from setpoint._client.client import Client
 from setpoint._client.errors import ApiError
 from setpoint._model.errors import UsageError
+from setpoint._model.joining import joined_crd, needs_converting
 from setpoint._model.resource import Resource, require_kind, untyped
-from setpoint._model.versions import crd_name, joined_crd, needs_converting
+from setpoint._model.versions import crd_name
 from setpoint._webhooks.configurations import Definition, Service, conversion
 from setpoint._webhooks.definitions import client_config_of
 

@@ -31,7 +31,7 @@ class Running:
 
     def passes(self, *, controller: str | None = None) -> int:
         """How many passes have ended so far, in all or of one controller."""
-        return sum(each.stats.outcomes.total() for each in self._controllers(controller))
+        return sum(sum(each.stats.outcomes.values()) for each in self._controllers(controller))
 
     def writes(self, *, controller: str | None = None) -> int:
         """How many writes the server has taken so far. Events and `ctx.client` are left out."""

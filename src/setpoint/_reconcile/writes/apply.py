@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from hashlib import blake2b
 from typing import Any, Generic, TypeVar
-
-import msgspec
 
 from setpoint._cache.causes import Changed
 from setpoint._cache.children import OWNER_PREFIX
@@ -27,7 +24,6 @@ from setpoint._reconcile.writes.managed_fields import (
     applied_lens,
     covers,
     digest_in,
-    is_untouched,
     records_of,
 )
 from setpoint._reconcile.writes.obstacles import clear_the_way, repair_manager
@@ -35,11 +31,10 @@ from setpoint._reconcile.writes.owners import PASS_OBJECT, controller_of, is_sam
 from setpoint._reconcile.writes.prune import note_kind, owner_mark
 from setpoint._reconcile.writes.recreation import delete_for_recreation, needs_recreating
 from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
-from setpoint._spec.controller import DIGEST_PREFIX
+from setpoint._reconcile.writes.wanted import body_of, digest_of
 
 R = TypeVar("R", bound=Resource)
 
-_sorted_json = msgspec.json.Encoder(order="sorted").encode
 _NEVER_MATCHES = "1"  # as a guard: conflicts if the object exists, and is ignored if it does not
 _MOST_HANDOVERS = 3  # a server that keeps no `managedFields` of its own would ignore them for ever
 
@@ -56,7 +51,7 @@ async def apply(
 ) -> R:
     """A result that `is_dropped` by the caller is not decoded."""
     target = Target.of(pass_, access, "apply", obj)
-    pass_.applied.add(target.address)
+    pass_.applied[target.address] = None
     async with target:
         target.check_labels(obj.metadata.labels)
         target.require_verb("patch")
@@ -86,11 +81,14 @@ class _Apply(Generic[R]):
     ) -> None:
         self._target, self._owner, self._adopt, self._recreate = target, owner, adopt, recreate
         self._released = paths_in(release) if release else []
-        self._initial = self._data = _body(target, obj, owner)  # the first has the released fields too
+        self._initial = self._data = body_of(obj)  # the first has the released fields too
+        if target.endpoint.has_status:
+            self._data.pop("status", None)
+        target.set_owner(self._data, owner)
         digested = digested_form(obj, self._initial)
         for path in self._released:
             self._data, digested = without(self._data, path), without(digested, path)
-        self._digest = _digest(digested, is_secret(target.kind))
+        self._digest = digest_of(digested, is_secret(target.kind))
         self._is_own = is_same_object(self._data, target.pass_object)
         self._marks_owner = owner is PASS_OBJECT and not self._is_own and controller_of(self._data) is None
         self._tries_left, self._handovers_left, self._may_clear = GUARDED_TRIES, _MOST_HANDOVERS, True
@@ -103,9 +101,6 @@ class _Apply(Generic[R]):
                 refuse_rivals(target, self._data, stored)
             # The pass's own object is subscribed to as well: that is how a second applier finds this key.
             target.watch(applied_lens(pass_.spec.manager), always=pass_.spec.wake_on is None)
-            if stored is not None and self._is_untouched(stored):
-                assert target.base is not None
-                return target.base
             try:
                 if entry := await self._try(stored):
                     return entry
@@ -114,16 +109,6 @@ class _Apply(Generic[R]):
                 if not self._tries_left or has_gone or (isinstance(error, NotFound) and stored is None):
                     raise
                 self._tries_left -= 1
-
-    def _is_untouched(self, stored: Tree) -> bool:
-        pass_ = self._target.pass_
-        manager, annotations = pass_.spec.manager, stored["metadata"].get("annotations") or {}
-        return (
-            not self._released
-            and digest_in(manager, stored) == self._digest
-            and annotations.get(OWNER_PREFIX + manager) == (owner_mark(pass_) if self._marks_owner else None)
-            and is_untouched(manager, self._data, stored)
-        )
 
     async def _try(self, stored: Tree | None) -> Entry | None:
         target = self._target
@@ -171,9 +156,9 @@ class _Apply(Generic[R]):
     def _with_annotations(self, data: Tree, stored: Tree | None) -> Tree:
         """Neither annotation is digested. The owner's is set only at creation, and then kept."""
         pass_, meta = self._target.pass_, data["metadata"]
-        annotations = {**meta.get("annotations", {}), DIGEST_PREFIX + pass_.spec.manager: self._digest}
+        annotations = {**meta.get("annotations", {}), pass_.spec.digest_annotation: self._digest}
         if self._marks_owner and (stored is None or self._was_marked(stored)):
-            annotations[OWNER_PREFIX + pass_.spec.manager] = owner_mark(pass_)
+            annotations[pass_.spec.owner_annotation] = owner_mark(pass_)
         return {**data, "metadata": {**meta, "annotations": annotations}}
 
     def _was_marked(self, stored: Tree) -> bool:
@@ -205,33 +190,8 @@ class _Apply(Generic[R]):
         return await target.patch(patch, guarded=guarded)
 
 
-def _body(target: Target[R], obj: R, owner: Any) -> Tree:
-    data = bodies.new_object(obj)
-    meta = data["metadata"]
-    if target.endpoint.has_status:
-        data.pop("status", None)
-    if annotations := meta.pop(
-        "annotations", None
-    ):  # a copy of a stored object brings the runtime's own along
-        kept = {
-            key: value
-            for key, value in annotations.items()
-            if not key.startswith((DIGEST_PREFIX, OWNER_PREFIX))
-        }
-        meta.update({"annotations": kept} if kept else {})
-    target.set_owner(data, owner)
-    return data
-
-
-def _digest(data: Tree, secret: bool) -> str:
-    if secret:  # a weak password could be guessed from its digest
-        meta = {**data["metadata"], "annotations": sorted(data["metadata"].get("annotations", ()))}
-        data = {**data, "metadata": meta, "data": sorted(data.get("data") or ())}
-    return blake2b(_sorted_json(data), digest_size=10).hexdigest()
-
-
 def _is_in_place(target: Target[R], data: Tree, stored: Tree) -> bool:
-    mark = OWNER_PREFIX + target.pass_.spec.manager
+    mark = target.pass_.spec.owner_annotation
     if data["metadata"]["annotations"].get(mark) != stored["metadata"]["annotations"].get(mark):
         return False
     if is_secret(target.kind):

@@ -1,10 +1,13 @@
 """Whose an object is. An apply is refused with `NotOurs` where it would take what is someone else's."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from setpoint._cache.store import Store
 from setpoint._client import bodies
 from setpoint._client.api import MERGE
 from setpoint._client.bodies import Patch
+from setpoint._client.entry import Key
 from setpoint._model.wire import encode
 from setpoint._reconcile.keys import KeyState, Release
 from setpoint._reconcile.writes.managed_fields import (
@@ -62,19 +65,21 @@ async def clear_namesake(target: Target[Any], data: Tree, stored: Tree) -> bool:
     return True
 
 
+def rivals(store: Store, key: Key, state: KeyState) -> Iterator[tuple[KeyState, str]]:
+    """Other keys that apply the object, with their field managers. They subscribe to its `Applied` topics."""
+    for topic in store.topics.on(key):
+        if isinstance(lens := topic.question, Applied):
+            rival = next((reader for reader in topic.subscribers() if reader is not state), None)
+            if isinstance(rival, KeyState):
+                yield rival, lens.manager
+
+
 def refuse_rivals(target: Target[Any], data: Tree, stored: Tree | None) -> None:
-    """Those who apply an object are the subscribers of its `Applied` topics."""
     pass_ = target.pass_
-    for topic in target.store.topics.on(target.key):
-        lens = topic.question
-        if not isinstance(lens, Applied):
-            continue
-        rival = next((reader for reader in topic.subscribers() if reader is not pass_.state), None)
-        if not isinstance(rival, KeyState):
-            continue
+    for rival, manager in rivals(target.store, target.key, pass_.state):
         what = str(target)
-        if lens.manager != pass_.spec.manager:  # another field manager may have the other fields
-            field = stored and next(contested(applied_by(lens.manager, stored), data, stored), None)
+        if manager != pass_.spec.manager:  # another field manager may have the other fields
+            field = stored and next(contested(applied_by(manager, stored), data, stored), None)
             if not field:
                 continue
             what = f"{field} of {target}"

@@ -132,30 +132,6 @@ def covers(manager: str, wanted: Tree, stored: Tree) -> bool:
     return _covers(applied_by(manager, stored), wanted, stored, others, True)
 
 
-def is_untouched(manager: str, wanted: Tree, stored: Tree) -> bool:
-    """Whether `wanted` is there to the letter, in an object in which nobody else has a field.
-
-    That is the usual case, and quick to tell. It implies `covers`.
-    """
-    meta, found = stored["metadata"], False
-    for record in meta.get("managedFields") or ():
-        if not record.get("subresource"):
-            if record.get("manager") != manager or record.get("operation") != "Apply":
-                return False
-            found = bool(record.get("fieldsV1"))
-    if not found or meta.get("ownerReferences") != wanted["metadata"].get("ownerReferences"):
-        return False
-    return _is_part_of(wanted, {**stored, "apiVersion": wanted["apiVersion"], "kind": wanted["kind"]})
-
-
-def _is_part_of(wanted: Tree, stored: Tree) -> bool:
-    for key, value in wanted.items():
-        held = stored.get(key)
-        if held != value and not (type(value) is type(held) is dict and value and _is_part_of(value, held)):
-            return False
-    return True
-
-
 def _covers(fields: Tree, wanted: Tree, stored: Any, others: list[Tree], ordered: bool) -> bool:
     stored = stored if isinstance(stored, dict) else {}
     for key, value in wanted.items():

@@ -69,13 +69,14 @@ def add_owner(data: dict[str, Any], pass_object: Resource | None, owner: Any) ->
         "controller": True,
         "blockOwnerDeletion": True,
     }
-    if others := meta.get("ownerReferences") or []:
-        others = [
-            each for each in others if each.get("uid") != reference["uid"] and not each.get("controller")
-        ]
-    meta["ownerReferences"] = [*others, reference]
+    others = meta.get("ownerReferences")
+    meta["ownerReferences"] = [*_beside(reference, others), reference] if others else [reference]
+
+
+def _beside(controller: Reference, others: list[Reference]) -> list[Reference]:
+    return [each for each in others if each.get("uid") != controller["uid"] and not each.get("controller")]
 
 
 def _may_own(owner: Resource, data: dict[str, Any]) -> bool:
-    near = not owner.namespaced or owner.metadata.namespace == data["metadata"].get("namespace")
-    return near and not is_same_object(data, owner)
+    near = owner.metadata.namespace == data["metadata"].get("namespace") or not owner.namespaced
+    return near and (data["kind"] != owner.kind or not is_same_object(data, owner))

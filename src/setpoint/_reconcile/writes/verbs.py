@@ -11,7 +11,6 @@ from setpoint._client.bodies import Patch
 from setpoint._client.entry import Entry, version_of
 from setpoint._client.errors import Conflict, NotFound
 from setpoint._cluster.access import Access
-from setpoint._model.base import Model
 from setpoint._model.diff import same
 from setpoint._model.errors import UsageError
 from setpoint._model.resource import Resource, Untyped
@@ -89,8 +88,6 @@ async def update(pass_: Pass, access: Access, old: R, new: R) -> R:
 
 
 async def set_status(pass_: Pass, access: Access, obj: R, status: object, is_dropped: bool) -> R:
-    if obj is pass_.obj and access is pass_.state.controller.access and _has_status(pass_, obj, status):
-        return obj
     async with Target.of(pass_, access, "set_status", obj) as target:
         bodies.check_was_read(obj, "set_status")
         wanted = bodies.checked_status(obj, status)
@@ -111,19 +108,6 @@ async def set_status(pass_: Pass, access: Access, obj: R, status: object, is_dro
         write = partial(target.patch, patch)
         entry = await target.cluster.api.write_status(target.kind, base.version, write)
         return obj if is_dropped else target.model(entry)
-
-
-def _has_status(pass_: Pass, obj: Resource, status: object) -> bool:
-    """The short way for a pass's own object that needs no write, which is every object after a restart."""
-    state, entry, held = pass_.state, pass_.entry, getattr(obj, "status", None)
-    if not (isinstance(held, Model) and held == status and entry is not None and state.store is not None):
-        return False
-    is_current = state.store.entries.get(state.key) is entry and not pass_.has_written
-    if not is_current or encode(held) != encode(status):  # in Python, true equals 1
-        return False
-    pass_.check_open()
-    pass_.log_write("set_status", (state.store.group_kind, state.key), "skipped")
-    return True
 
 
 async def patch(

@@ -3,9 +3,10 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from random import Random
+
+from msgspec.structs import replace
 
 from setpoint._cache.availability import State
 from setpoint._cache.causes import Cause
@@ -120,7 +121,7 @@ class Process:
         """Passes, writes and errors by controller, over all its lives."""
         counts = self._past.copy()
         for each in self.manager.controllers if self.manager else ():
-            counts[each.name, "passes"] += each.stats.outcomes.total()
+            counts[each.name, "passes"] += sum(each.stats.outcomes.values())
             counts[each.name, "errors"] += each.stats.outcomes["error"]
             counts[each.name, "writes"] += each.stats.writes["sent"]
         return counts

@@ -1,9 +1,10 @@
 """Serves an operator's webhooks from one more replica, which runs no controller and meets no fault."""
 
 import asyncio
-from dataclasses import replace
 from functools import partial
 from random import Random
+
+from msgspec.structs import replace
 
 from setpoint._client.api import Api
 from setpoint._client.client import Client

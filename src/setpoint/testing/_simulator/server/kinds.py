@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from setpoint._model.joining import joined_crd
 from setpoint._model.resource import Resource, Untyped, group_of, require_kind, untyped
 from setpoint._model.schema import crd_for
-from setpoint._model.versions import joined_crd, version_of
+from setpoint._model.versions import version_of
 from setpoint._spec.conversion import Conversions
 from setpoint._webhooks.conversion.converter import Converter
 from setpoint.testing._simulator.server.errors import Unsupported
