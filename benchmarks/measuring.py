@@ -32,12 +32,12 @@ class _Audited(msgspec.Struct, rename="camel"):
 
 
 class Process:
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
-        self.process = process
+    def __init__(self, process: "subprocess.Popen[bytes]", log: Path = Path(os.devnull)) -> None:
+        self.process, self._log = process, log
 
     def cpu_seconds(self) -> float:
         if self.process.poll() is not None:
-            raise RuntimeError(f"{self.process.args!r} has ended")
+            raise RuntimeError(f"{self.process.args!r} has ended:\n{self._log.read_text()[-2000:]}")
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
@@ -68,18 +68,21 @@ class Rig:
 
     def start(self, *arguments: str, source: Path = ROOT / "src") -> AbstractContextManager[Process]:
         """Runs `python ARGUMENTS` in the root of the repository, with the setpoint that is in `source`."""
-        return self._run([sys.executable, *arguments], {"PYTHONPATH": f"{ROOT}{os.pathsep}{source}"}, None)
+        return self._run([sys.executable, *arguments], {"PYTHONPATH": f"{ROOT}{os.pathsep}{source}"})
 
     def start_controller_manager(self, *flags: str) -> AbstractContextManager[Process]:
         program = str(_binaries.find("kube-controller-manager"))
-        return self._run([program, f"--kubeconfig={self._kubeconfig}", *flags], {}, subprocess.DEVNULL)
+        return self._run([program, f"--kubeconfig={self._kubeconfig}", *flags], {})
 
     @contextmanager
-    def _run(self, command: list[str], variables: dict[str, str], stderr: int | None) -> Iterator[Process]:
+    def _run(self, command: list[str], variables: dict[str, str]) -> Iterator[Process]:
         env = {**os.environ, "KUBECONFIG": str(self._kubeconfig), **variables}
-        with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, stderr=stderr) as process:
+        with (
+            tempfile.NamedTemporaryFile() as log,
+            subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, stderr=log) as process,
+        ):
             try:
-                yield Process(process)
+                yield Process(process, Path(log.name))
             finally:
                 process.kill()
 

@@ -1,8 +1,9 @@
 """One contender on a cluster of its own, and each step of the Widget workload."""
 
 import asyncio
+import signal
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import ExitStack, aclosing, asynccontextmanager, nullcontext
 from pathlib import Path
 
@@ -16,9 +17,11 @@ from setpoint.kinds.core_v1 import ConfigMap
 from setpoint.testing import install_crds
 
 RELEASE = "db8b15e"
+_TURN_SECONDS = 1.0
 _SETPOINT = ["-m", "setpoint", "run", "benchmarks/contenders/with_setpoint.py"]
 COMMANDS = {
     "floor": ["-m", "benchmarks.contenders.floor"],
+    "bare loop": ["-m", "benchmarks.contenders.bare"],
     "kopf": ["-m", "kopf", "run", "--standalone", "-A", "--quiet", "benchmarks/contenders/with_kopf.py"],
     RELEASE: _SETPOINT,
     "setpoint": _SETPOINT,
@@ -66,7 +69,7 @@ async def changes(client: Client) -> AsyncGenerator[Widget | None, None]:
 
 
 class Trial:
-    """Call `cold_start`, `watch`, `edit` and `restart`, in that order."""
+    """Call `cold_starts`, `watch`, `edit` and `restart`, in that order."""
 
     def __init__(self, name: str, count: int, bench: Rig, client: Client, source: Path) -> None:
         self.name, self.figures = name, Figures()
@@ -74,20 +77,36 @@ class Trial:
         self.events = changes(client)
         self._count, self._bench, self._client, self._source = count, bench, client, source
 
-    async def cold_start(self) -> None:
-        bench, figures = self._bench, self.figures
+    async def begin_cold_start(self) -> None:
+        """Leaves the process stopped, until its first turn."""
         await take_snapshot(self._client._api, Selection(Widget))  # warms the server alike for all
-        began = self._start()
-        if self.name == "floor":
-            figures["cold, s"] = float(self._process.process.communicate()[0])
-        else:
-            while bench.requests()["patch", "widgets/status"] < self._count:
+        self._start()
+        self._process.process.send_signal(signal.SIGSTOP)
+        self.figures["cold, s"] = 0.0
+
+    async def take_turn(self, seconds: float) -> bool:
+        """Lets the cold start run for that long. Returns whether it is over; if not, it is stopped again."""
+        process, began = self._process.process, time.perf_counter()
+        ends = began + seconds
+        process.send_signal(signal.SIGCONT)
+        while self.name == "floor" and not self._bench.requests():  # only its writes count
+            self._process.cpu_seconds()
+            await asyncio.sleep(0.01)
+            began = time.perf_counter()
+        while not (is_over := self._bench.requests()["patch", "widgets/status"] >= self._count):
+            if time.perf_counter() >= ends:
                 self._process.cpu_seconds()  # raises if it has ended
-                await asyncio.sleep(0.05)
-            figures["cold, s"] = time.perf_counter() - began
-            await self._process.rest()
-            figures["CPU, s"], figures["peak MiB"] = self._process.cpu_seconds(), self._process.peak_mib()
-        figures["requests each"] = bench.requests().total() / self._count
+                process.send_signal(signal.SIGSTOP)
+                break
+            await asyncio.sleep(0.05)
+        self.figures["cold, s"] += time.perf_counter() - began
+        return is_over
+
+    async def end_cold_start(self) -> None:
+        figures = self.figures
+        await self._process.rest()
+        figures["CPU, s"], figures["peak MiB"] = self._process.cpu_seconds(), self._process.peak_mib()
+        figures["requests each"] = self._bench.requests().total() / self._count
         await verify(self._client, self._count)
 
     async def watch(self) -> None:
@@ -130,6 +149,16 @@ class Trial:
                 if seen and seen.metadata.name == edited.metadata.name and is_done(seen):
                     break
         return time.perf_counter()
+
+
+async def cold_starts(trials: Sequence[Trial]) -> None:
+    """One process runs at a time, in turns so short that all meet the same drift of the machine."""
+    for trial in trials:
+        await trial.begin_cold_start()
+    waiting = trials
+    while waiting:
+        waiting = [trial for trial in waiting if not await trial.take_turn(_TURN_SECONDS)]
+    await asyncio.gather(*(trial.end_cold_start() for trial in trials))
 
 
 @asynccontextmanager

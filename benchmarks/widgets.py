@@ -1,29 +1,28 @@
-"""setpoint, its last release, kopf and a bare client: `python -m benchmarks.widgets`. See docs/speed.md."""
+"""setpoint, its last release, kopf and bare programs: `python -m benchmarks.widgets`. See docs/speed.md."""
 
 import argparse
 import asyncio
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.measuring import Figures
 from benchmarks.table import tabulate
-from benchmarks.trial import COMMANDS, Trial, prepared
+from benchmarks.trial import COMMANDS, Trial, cold_starts, prepared
 
 COLUMNS = (
     *("cold, s", "CPU, s", "peak MiB", "requests each", "p50, ms"),
     *("restart, s", "restart, CPU s", "restart requests"),
 )
 EDITS, EDITS_A_TURN = 200, 10
-RESTARTS = 5  # one alone mostly shows whether the server happened to collect garbage during its lists
+RESTARTS = 9  # one alone mostly shows whether the server happened to collect garbage during its lists
 
 
 async def one_round(names: Iterable[str], count: int) -> dict[str, Figures]:
     """The contenders take turns at each step, since a shared machine's speed drifts within seconds."""
     async with AsyncExitStack() as stack:
         trials = [await stack.enter_async_context(prepared(name, count)) for name in names]
-        for trial in trials:
-            await trial.cold_start()
+        await cold_starts(trials)
         for trial in trials:
             await trial.watch()
         delays: dict[Trial, list[float]] = {trial: [] for trial in trials}
@@ -39,8 +38,9 @@ async def one_round(names: Iterable[str], count: int) -> dict[str, Figures]:
             for trial, seconds in restarts.items():
                 seconds.append(await trial.restart())
         for trial, seconds in restarts.items():
-            wall, cpu = map(median, zip(*seconds, strict=True))
-            trial.figures |= {"restart, s": wall, "restart, CPU s": cpu}
+            wall, cpu = zip(*seconds, strict=True)
+            # The machine has a fast and a slow state, and a median of CPU would land on one or the other.
+            trial.figures |= {"restart, s": median(wall), "restart, CPU s": mean(cpu)}
         return {trial.name: trial.figures for trial in trials}
 
 

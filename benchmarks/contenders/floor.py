@@ -1,8 +1,7 @@
-"""No controller at all: the same writes on 8 connections. It prints how long they alone took."""
+"""No controller at all: the same writes on 8 connections."""
 
 import asyncio
 import json
-import time
 
 import uvloop
 
@@ -20,9 +19,8 @@ async def main() -> None:
                 for write in writes:
                     await send("PATCH", *write)
 
-        began = time.perf_counter()
         await asyncio.gather(*(connection() for _ in range(8)))
-        print(time.perf_counter() - began)
+        await asyncio.Event().wait()  # to be measured
 
 
 if __name__ == "__main__":
