@@ -42,7 +42,7 @@ class Change(msgspec.Struct, eq=False):
 
     @property
     def address(self) -> Address:
-        return self.kind, (self.new or self.old).key  # type: ignore[union-attr]
+        return self.kind, self.entry.key
 
 
 class Changed(msgspec.Struct, eq=False):

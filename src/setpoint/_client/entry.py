@@ -81,7 +81,7 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 _decode_leading = msgspec.json.Decoder(_Leading).decode
 _decode_details = msgspec.json.Decoder(_Detailed).decode
 _decode_raw_metadata = msgspec.json.Decoder(_RawMetadata).decode
-_decode_sections = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+decode_sections = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Packing(Protocol):
@@ -150,8 +150,8 @@ class Entry(msgspec.Struct, gc=False, eq=False):
         try:
             if self.has_leading_metadata:
                 with suppress(ValueError):
-                    return _decode_sections(sections.without_managed_fields(raw))
-            return _decode_sections(raw)
+                    return decode_sections(sections.without_managed_fields(raw))
+            return decode_sections(raw)
         except (ValueError, RecursionError):
             raise DecodeError(f"{path_of(*self.key)}: the object cannot be read") from None
 

@@ -8,7 +8,7 @@ from setpoint._cache.store import Store
 from setpoint._client.entry import Key
 from setpoint._cluster.cluster import Cluster
 from setpoint._model.errors import UsageError
-from setpoint._model.resource import AnyKind, Resource, is_metadata_only, is_secret, path_of, require_kind
+from setpoint._model.resource import AnyKind, Resource, is_metadata_only, path_of, require_kind
 from setpoint._spec.scope import READ_VERBS, VERBS, Scope
 
 _ANY = ("", "")
@@ -44,7 +44,6 @@ class Grant:
         self.stores = list(self.verbs)
         is_alone = len(self.stores) == 1 and "patch" in self.verbs[self.stores[0]]
         self.only_store = self.stores[0] if is_alone else None  # which every apply goes to
-        self.is_secret = is_secret(kind)
         writes_by_put = any("update" in verbs and "patch" not in verbs for verbs in self.verbs.values())
         if writes_by_put or not is_metadata_only(kind):
             self.need_whole_objects()

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from functools import partial
-from logging import DEBUG
 from operator import attrgetter
 from typing import Any, Protocol, cast
 
@@ -225,7 +224,7 @@ class Controller:
         self._sweeping = False
 
     def _admit(self, store: Store | None, key: Key, cause: Cause, *, backlog: bool = False) -> None:
-        if key not in self.keys and (not self._shards or self._owns(key)):
+        if key not in self.keys and self._owns(key):
             self.keys[key] = state = KeyState(self, store, key)
             state.leaving = cause is _LEFT_SCOPE
             self.enqueue(state, cause, backlog=backlog)
@@ -289,16 +288,14 @@ class Controller:
             forget_old_fights(state, self._clock())
         if self._observer is not None:
             self._observer.pass_started(state, causes)
-        if state.timer is not None:
-            state.stop_timer()
+        state.stop_timer()
         pass_ = state.running = Pass(state, self._fence_for(state), causes)
         if has_sources := self.services.sources:
             current_pass.set(pass_)
         began = self.active[state] = self._clock()
         self.stats.wait_seconds.observe(began - state.queued_at)
-        state.queued_at = 0.0
-        if self.logger.isEnabledFor(DEBUG):
-            state.log_causes("runs", causes)
+        state.queued_at = 0.0  # or every key would keep a float of its own
+        state.log_causes("runs", causes)
         try:
             pass_.task = asyncio.current_task() if self._shards else None
             result = await reconcile(pass_)
@@ -349,8 +346,7 @@ class Controller:
             entry = store.entries.get(state.key)
             if entry is not None and not store.is_read:
                 entry.decoded = None
-            has_gone = entry is None or (entry is not pass_.entry and pass_.object_has_gone())
-            if has_gone and not (state.leaving and failed and entry is None):
+            if pass_.object_has_gone() and not (state.leaving and failed and entry is None):
                 self._forget(state)
                 if entry is not None:
                     self._admit(store, entry.key, Signal(Reason.CREATED_AGAIN))

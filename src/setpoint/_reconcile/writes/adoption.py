@@ -41,12 +41,5 @@ async def require_living_owner(
         raise Pending(f"{describe(owner)} is being deleted, so it gets no children", reason="OwnerDeleted")
 
 
-def is_alive(pass_: Pass) -> bool:
-    """Whether the pass's object is known not to be going. It may then be given new children."""
-    store = pass_.state.store
-    entry = None if store is None else store.entries.get(pass_.state.key)
-    return entry is not None and entry.uid == pass_.uid and not entry.deleting
-
-
 def _is_owned(child: Entry, uid: str | None) -> bool:
     return any(each.get("uid") == uid for each in child.parsed()["metadata"].get("ownerReferences") or ())

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from setpoint._client.entry import Entry
-from setpoint._cluster.access import Access, Grant
+from setpoint._client.entry import Entry, decode_sections
+from setpoint._cluster.access import Access
 from setpoint._model.base import Model
 from setpoint._model.blanks import digested_form
 from setpoint._model.errors import SetpointError
-from setpoint._model.resource import Resource
+from setpoint._model.resource import Resource, is_secret
 from setpoint._model.selectors import satisfies
 from setpoint._model.wire import encode
 from setpoint._reconcile.passes import Pass
@@ -42,7 +42,6 @@ class _Metadata(msgspec.Struct, rename="camel", gc=False):
     managed_fields: tuple[_Record, ...] = ()
 
 
-_decode_sections = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_metadata = msgspec.json.Decoder(_Metadata).decode
 _parse = msgspec.json.Decoder().decode  # with no limit: only as many levels are looked at as the body has
 
@@ -58,13 +57,10 @@ def skip_apply(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bool
         if entry is None or pass_.ended or (pass_.busy and (store.group_kind, entry.key) in pass_.busy):
             return None
         key, topics = entry.key, store.topics
-        if (store is state.store and key == state.key) or (
-            store.terms and not satisfies(meta.labels, store.terms)
-        ):
-            return None
-        if (key in topics.by_key and any(rivals(store, key, state))) or not _is_stored(
-            pass_, grant, obj, owner, entry
-        ):
+        is_own = store is state.store and key == state.key
+        lacks_labels = store.terms and not satisfies(meta.labels, store.terms)
+        has_rival = key in topics.by_key and any(rivals(store, key, state))
+        if is_own or lacks_labels or has_rival or not _is_stored(pass_, obj, owner, entry):
             return None
         result = obj if is_dropped else entry.model(kind) if store.is_read else entry.decode(kind)
     except (SetpointError, TypeError, ValueError, RecursionError):
@@ -75,14 +71,14 @@ def skip_apply(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bool
     return result
 
 
-def _is_stored(pass_: Pass, grant: Grant, obj: Resource, owner: Any, entry: Entry) -> bool:
-    """Whether the body is there to the letter, in an object in which nobody else has a field."""
-    stored, spec = _decode_sections(entry.raw), pass_.spec
+def _is_stored(pass_: Pass, obj: Resource, owner: Any, entry: Entry) -> bool:
+    """Whether all of the body is there, in an object in which nobody else has a field."""
+    stored, spec = decode_sections(entry.raw), pass_.spec
     held = _decode_metadata(stored["metadata"])
     if not _is_sole_applier(spec.manager, held):
         return False
     add_owner(data := body_of(obj), pass_.obj, owner)
-    digest, wanted = digest_of(digested_form(obj, data), grant.is_secret), data["metadata"]
+    digest, wanted = digest_of(digested_form(obj, data), is_secret(type(obj))), data["metadata"]
     references = wanted.get("ownerReferences")
     is_marked = owner is PASS_OBJECT and controller_of(data) is None
     if (

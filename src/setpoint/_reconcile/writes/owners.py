@@ -79,4 +79,4 @@ def _beside(controller: Reference, others: list[Reference]) -> list[Reference]:
 
 def _may_own(owner: Resource, data: dict[str, Any]) -> bool:
     near = owner.metadata.namespace == data["metadata"].get("namespace") or not owner.namespaced
-    return near and (data["kind"] != owner.kind or not is_same_object(data, owner))
+    return near and not is_same_object(data, owner)

@@ -23,7 +23,7 @@ from setpoint._model.wire import parse
 from setpoint._reconcile.fights import note_write
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.uncertain import wait_until_writable
-from setpoint._reconcile.writes.adoption import is_alive, require_living_owner
+from setpoint._reconcile.writes.adoption import require_living_owner
 from setpoint._reconcile.writes.owners import add_owner
 
 R = TypeVar("R", bound=Resource)
@@ -189,10 +189,8 @@ class Target(Generic[R]):
         """Sends a request. After a refusal that shows the cache to be behind, `base` is current again."""
         pass_, base, cache = self.pass_, self.base, self.cluster.cache
         self.require_verb(_VERB_OF[method])
-        owner = self.owner
-        is_new_child = base is None and owner is pass_.obj and is_alive(pass_)
-        if owner is not None and not is_new_child and b'"ownerReferences"' in body.body:
-            await require_living_owner(pass_, cache, owner, body.body, base)
+        if self.owner is not None and b'"ownerReferences"' in body.body:
+            await require_living_owner(pass_, cache, self.owner, body.body, base)
         pass_.sent, began = True, self.cluster.environment.monotonic()
         try:
             answer = await self.cluster.api.send(method, path, *body, fence=pass_.fence)
