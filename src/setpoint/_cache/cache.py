@@ -153,14 +153,18 @@ class Cache:
                 del self._stores[kind]
             self._pair_versions()
 
-    def record(self, kind: type[Resource], entry: Entry, *, gone: bool = False) -> None:
-        """Puts an answer where every reader will see it (G6)."""
+    def record(
+        self, kind: type[Resource], entry: Entry, author: object = None, base: Entry | None = None
+    ) -> None:
+        """Puts an answer where every reader will see it (G6). The last two are as in `Store.record`."""
+        for store in self._stores.get((kind.api_version, kind.kind), ()):
+            if store.covers_all or store.covers(entry.key):
+                store.record(entry, author, base)
+
+    def record_deletion(self, kind: type[Resource], entry: Entry) -> None:
         for store in self.stores_of(kind.api_version, kind.kind):
             if store.covers(entry.key):
-                if gone:
-                    store.record_deletion(entry)
-                else:
-                    store.record(entry)
+                store.record_deletion(entry)
 
     def _pair_versions(self) -> None:
         versions: dict[tuple[str, str], list[type[Resource]]] = {}
@@ -183,5 +187,5 @@ class Cache:
             self.record(kind, entry)
         else:
             for held in known:
-                self.record(kind, held, gone=True)
+                self.record_deletion(kind, held)
         return entry

@@ -35,6 +35,7 @@ class Change(msgspec.Struct, eq=False):
     old: Entry | None
     new: Entry | None
     version: int
+    author: object = None  # the subscriber whose write, and nothing else, led from `old` to `new`
 
     @property
     def entry(self) -> Entry:

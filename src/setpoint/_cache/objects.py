@@ -93,7 +93,7 @@ class LensTopic(ObjectTopic):
     question: Lens
 
     def changed(self, change: Change) -> None:
-        if self.question.differs(change.old, change.new):
+        if change.author is not self._subscribers and self.question.differs(change.old, change.new):
             self.wake(Changed(change, self))
 
     def describe(self) -> Subscription:

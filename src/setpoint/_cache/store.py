@@ -41,6 +41,7 @@ class Store:
     def __init__(self, selection: Selection, group_kind: GroupKind | None = None) -> None:
         self.selection = selection
         self.kind, self._namespace, self._name = selection[:3]
+        self.covers_all = self._namespace is None and self._name is None
         self.group_kind = group_kind or GroupKind.of(self.kind)
         self.entries: dict[Key, Entry] = {}
         self.tombstones: dict[Key, Tombstone] = {}
@@ -56,7 +57,7 @@ class Store:
         self.children: Children | None = None  # made for the first `prune`
 
     def covers(self, key: Key) -> bool:
-        return self._namespace in (None, key[0]) and self._name in (None, key[1])
+        return self.covers_all or (self._namespace in (None, key[0]) and self._name in (None, key[1]))
 
     def selects(self, entry: Entry) -> bool:
         return not (self.is_filtered and self.selection.hides(entry))
@@ -183,18 +184,22 @@ class Store:
 
     # From the answers to requests.
 
-    def record(self, entry: Entry) -> None:
-        held, tombstone = self.entries.get(entry.key), self.tombstones.get(entry.key)
-        if entry.version <= self.resource_version or (held is not None and entry.version <= held.version):
+    def record(self, entry: Entry, author: object = None, base: Entry | None = None) -> None:
+        """`author` is the subscriber whose write alone has made `entry` of `base`."""
+        key, version = entry.key, entry.version
+        held = self.entries.get(key)
+        if version <= self.resource_version or (held is not None and version <= held.version):
             return
-        if tombstone is not None and (entry.uid == tombstone.uid or entry.version <= tombstone.version):
+        tombstone = self.tombstones.get(key)
+        if tombstone is not None and (entry.uid == tombstone.uid or version <= tombstone.version):
             return
         if self.selects(entry):
-            self._change(held, entry.without_body() if self.is_metadata_only else entry, entry.version)
+            kept = entry.without_body() if self.is_metadata_only else entry
+            self._change(held, kept, version, author if held is base else None)
         else:
-            self.tombstones[entry.key] = Tombstone(None, entry.version, False)
+            self.tombstones[key] = Tombstone(None, version, False)
             if held is not None:
-                self._change(held, None, entry.version)
+                self._change(held, None, version)
 
     def record_deletion(self, entry: Entry) -> None:
         """Takes note that the object, last seen as `entry`, is gone."""
@@ -210,14 +215,14 @@ class Store:
         if held is not None:
             self._change(held, None, entry.version)
 
-    def _change(self, old: Entry | None, new: Entry | None, version: int) -> None:
-        change = Change(self.group_kind, old, new, version)
-        key = change.entry.key if old is None else old.key
+    def _change(self, old: Entry | None, new: Entry | None, version: int, author: object = None) -> None:
+        change, entries = Change(self.group_kind, old, new, version, author), self.entries
+        key = (old or new).key  # type: ignore[union-attr]
         if new is None:
-            del self.entries[key]
+            del entries[key]
         else:
             new.key = key  # the versions share one tuple
-            self.entries[key] = new
+            entries[key] = new
         for listener in self.listeners:
             listener(change)
         if key in self.topics.by_key:
@@ -227,6 +232,6 @@ class Store:
             index.changed(change)
         if old is not None:
             old.decoded = None  # the journal may hold on to the entry
+        # A new version takes the room of one that was spared, which the allocator would not give back anyway.
         if new is not None:
-            # It takes the room of one that was spared, which the allocator would not give back anyway.
-            self._packer.add((new,), len(self.entries), old is not None and type(old.stored) is bytes)
+            self._packer.add((new,), len(entries), old is not None and type(old.stored) is bytes)

@@ -71,6 +71,7 @@ class Api:
         self._share = _Share()
         self._limiter: TokenBucket | None = None
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
+        self.endpoints: dict[type[Resource], Endpoint] = {}  # of the models that `endpoint` has checked
         self._discovering: dict[str, asyncio.Lock] = {}
         self._warned: set[str] = set()
 
@@ -126,11 +127,13 @@ class Api:
                     share.spare += 1
             status = response.status
             self.requests[method, status] += 1
-            if (status >= 300 or response.warnings) and is_about_secrets(path):
+            if status < 300 and not response.warnings:
+                return response.body
+            if is_about_secrets(path):
                 Scrubber(body).scrub(response)
             for warning in response.warnings:
                 self._warn(warning)
-            if 200 <= status < 300:
+            if status < 300:
                 return response.body
             if (
                 status == 422
@@ -173,7 +176,7 @@ class Api:
         A CRD can gain or lose its status subresource at any time. The object's own path then drops the
         status in silence, or the subresource is not found; either is a reason to look the kind up again.
         """
-        if (await self.endpoint(kind)).has_status:
+        if (self.endpoints.get(kind) or await self.endpoint(kind)).has_status:
             try:
                 return await write("/status")
             except ApiError as error:
@@ -201,6 +204,7 @@ class Api:
             cure = f"give the model {kind.__name__} namespaced={found.namespaced}"
             cure += f", or its manifest {needed} namespace" if issubclass(kind, AnyKind) else ""
             raise DefinitionError(f"{kind.kind} is {scope} on this server; {cure}")
+        self.endpoints[kind] = found
         return found
 
     def discovered(self, kind: type[Resource]) -> Endpoint | None:
@@ -209,12 +213,14 @@ class Api:
     def forget(self, kind: type[Resource]) -> None:
         """Has the kind looked up again, as its CRD may have changed."""
         self._endpoints.pop((kind.api_version, kind.kind), None)
+        self.endpoints.clear()
 
     async def _discover(self, api_version: str, kind: str) -> Endpoint:
         root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
         async with self._discovering.setdefault(api_version, asyncio.Lock()):
             if (api_version, kind) not in self._endpoints:
                 served = await self._served_at(root)
+                self.endpoints.clear()
                 names = {each.name for each in served}
                 for each in served:
                     if "/" not in each.name:

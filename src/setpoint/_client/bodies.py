@@ -199,7 +199,12 @@ def _status_in(raw: bytes) -> Any:
 def status_patch(old: Any, new: Any, stored: Entry, kind: type[Resource] = Resource) -> Patch | None:
     if old == new and encode(old) == encode(new):  # in Python, true equals 1
         return None
-    held = _status_in(stored.raw)
+    raw = stored.raw
+    if old is None and b'"status"' not in raw:
+        first = encode({"status": json_for(kind, new), "metadata": {"resourceVersion": str(stored.version)}})
+        if b"null" not in first:  # which a merge patch cannot say
+            return Patch(first, MERGE)
+    held = _status_in(raw)
     wanted = rebase(old, new, held, partial(json_for, kind))
     if wanted is held:
         return None

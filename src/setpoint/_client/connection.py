@@ -5,7 +5,9 @@ aiohttp. That is the only reason for this client, so it speaks to the API server
 """
 
 import asyncio
+import math
 import re
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +17,16 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 _HIGH_WATER = 1 << 20
 _MAX_HEAD = 1 << 20
 _TLS_RECORD = 16 << 10
+
+
+class _PerThread(threading.local):
+    """A read is parsed before the next one begins, so all connections of a loop can share one buffer."""
+
+    def __init__(self) -> None:
+        self.room = memoryview(bytearray(2 * _TLS_RECORD))
+
+
+_per_thread = _PerThread()
 
 
 class Response(msgspec.Struct, gc=False):
@@ -34,32 +46,43 @@ def _warnings_in(header: str) -> tuple[str, ...]:
 class Connection(asyncio.BufferedProtocol):
     """Buffered: otherwise each TLS read takes 256 KiB and shrinks it, which fragments the heap."""
 
+    __slots__ = (
+        *("_buffered", "_chunks", "_head", "_limit", "_loop", "_parser", "_room", "_sent_at", "_streaming"),
+        *("_timer", "_timer_at", "_usual_room", "_waiter", "complete", "failure", "idle_since", "on_body"),
+        *("on_timeout", "reusable", "socket", "status", "tls", "wire"),
+    )
+
     def __init__(self) -> None:
+        self.on_timeout: Callable[[], None] | None = None
         self.socket: Any = None
         self.wire: Any = None  # the transport below TLS, if there is one
         self.tls: object = None
         self.idle_since = 0.0
         self.failure: Exception | None = None
-        self._loop = asyncio.get_running_loop()
-        self._parser: HttpResponseParser | None = HttpResponseParser(self)
-        self._waiter: asyncio.Future[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_at = self._deadline = self._limit = 0.0
-        self._room = bytearray()
-        self._reset(streaming=False)
-
-    def _reset(self, streaming: bool) -> None:
         self.status = 0
-        self.complete = self.reusable = False
-        self._streaming = streaming
+        self.complete = self.reusable = self._streaming = False
+        self._loop = asyncio.get_running_loop()
         # Few answers have a header that matters, so they are looked up here, not called back one by one.
         self._head = b""
         self._chunks: list[bytes] = []
         self._buffered = 0
+        self.on_body = self._chunks.append  # the parser calls it
+        self._parser: HttpResponseParser | None = HttpResponseParser(self)
+        self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at, self._sent_at, self._limit = math.inf, 0.0, 0.0
+        self._room = self._usual_room = _per_thread.room
 
-    def send(self, request: bytes, *, streaming: bool = False) -> None:
-        self._reset(streaming)
+    def ask(self, request: bytes, timeout: float, streaming: bool = False) -> "asyncio.Future[None]":
+        """Sends a request, and gives its `progress`. It fails with `TimeoutError` after `timeout` seconds."""
+        self._sent_at = now = self._loop.time()
+        self._limit, self._streaming = timeout, streaming
+        self.status, self.complete, self._head = 0, False, b""
+        if now + timeout < self._timer_at:  # one timer serves many requests, as most end long before it does
+            self._set_timer()
         self.socket.write(request)
+        self._waiter = waiter = self._loop.create_future()
+        return waiter
 
     def progress(self) -> "asyncio.Future[None]":
         """Resolves when the response is complete or has failed or, if streaming, when more has come."""
@@ -67,10 +90,12 @@ class Connection(asyncio.BufferedProtocol):
         return self._waiter
 
     def take(self) -> bytes:
+        """What has come of a streamed body."""
         if self._buffered > _HIGH_WATER and self.failure is None:
             self.socket.resume_reading()
-        chunks, self._chunks, self._buffered = self._chunks, [], 0
-        return b"".join(chunks)
+        data, self._buffered = b"".join(self._chunks), 0
+        self._chunks.clear()
+        return data
 
     async def rest(self, seconds: float) -> None:
         """Leaves what arrives in the kernel's buffer for that long. Pausing TLS alone would not."""
@@ -83,13 +108,14 @@ class Connection(asyncio.BufferedProtocol):
             wire.resume_reading()
 
     def response(self) -> Response:
-        response = Response(self.status, self.take())
+        response = Response(self.status, b"".join(self._chunks))
+        self._chunks.clear()
         if self.status >= 300:
             response.retry_after = next(
                 (int(v) for v in self._headers(b"retry-after") if v.isdigit() and len(v) < 10), None
             )
             response.location = next((v.decode("latin-1") for v in self._headers(b"location")), None)
-        if b"\nWarning:" in self._head or b"\nwarning:" in self._head:
+        if b"arning:" in self._head:  # in either case
             response.warnings = _warnings_in(b", ".join(self._headers(b"warning")).decode(errors="replace"))
         return response
 
@@ -100,29 +126,27 @@ class Connection(asyncio.BufferedProtocol):
         head = re.sub(rb"(?s)\A(HTTP/1.. 1.*?\r\n\r\n)*", b"", self._head).partition(b"\r\n\r\n")[0]
         return [value.strip() for value in re.findall(rb"(?im)^(?:%b):(.*)" % name, head)]
 
-    def expire_in(self, seconds: float, give_up: Callable[["Connection", float], None]) -> None:
-        """Limits the request under way. One timer serves many requests, as most end long before it does."""
-        self._deadline, self._limit = self._loop.time() + seconds, seconds
-        if self._timer is None or self._timer_at > self._deadline:
-            self._set_timer(give_up)
-
     def has_been_silent(self) -> bool:
         """Whether the request under way has had no answer for over a second."""
-        return not self.status and self._loop.time() - (self._deadline - self._limit) > 1
+        return not self.status and self._loop.time() - self._sent_at > 1
 
-    def _set_timer(self, give_up: Callable[["Connection", float], None]) -> None:
+    def _set_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer_at = self._deadline
-        self._timer = self._loop.call_at(self._deadline, self._timer_fired, give_up)
+        self._timer_at = self._sent_at + self._limit
+        self._timer = self._loop.call_at(self._timer_at, self._timer_fired)
 
-    def _timer_fired(self, give_up: Callable[["Connection", float], None]) -> None:
-        self._timer = None
-        if not self.complete:
-            if self._deadline > self._timer_at:
-                self._set_timer(give_up)
-            else:
-                give_up(self, self._limit)
+    def _timer_fired(self) -> None:
+        is_early = self._sent_at + self._limit > self._timer_at
+        self._timer, self._timer_at = None, math.inf
+        if self.complete:
+            return
+        if is_early:
+            self._set_timer()
+            return
+        self.close(TimeoutError(f"no answer within {self._limit:.0f} s"))
+        if self.on_timeout is not None:
+            self.on_timeout()
 
     def close(self, why: Exception | None = None) -> None:
         if self.failure is None:
@@ -136,6 +160,8 @@ class Connection(asyncio.BufferedProtocol):
     def hand_over(self) -> None:
         """Its socket now carries another connection, such as one under TLS."""
         self._parser = None
+        if self._timer is not None:
+            self._timer.cancel()
 
     def _wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
@@ -147,15 +173,12 @@ class Connection(asyncio.BufferedProtocol):
         self.socket = transport
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        # The hint leaves out a record that TLS has begun to read.
-        self._room = bytearray(sizehint + _TLS_RECORD)
-        return memoryview(self._room)
+        if sizehint > _TLS_RECORD:  # the hint leaves out a record that TLS has begun to read
+            self._room = memoryview(bytearray(sizehint + _TLS_RECORD))
+        return self._room
 
     def buffer_updated(self, nbytes: int) -> None:
-        room, self._room = self._room, bytearray()
-        self._receive(memoryview(room)[:nbytes])
-
-    def _receive(self, data: memoryview) -> None:
+        data, self._room = self._room[:nbytes], self._usual_room
         if self.status < 200 and len(self._head) < _MAX_HEAD:
             self._head += data
         try:
@@ -164,7 +187,16 @@ class Connection(asyncio.BufferedProtocol):
         except (HttpParserError, HttpParserUpgrade):
             self.close(ConnectionError("the answer was not HTTP"))
         if self._streaming:
+            self._count(nbytes)
             self._wake()
+
+    def _count(self, nbytes: int) -> None:
+        """Stops reading a stream that nobody takes."""
+        if self.status == 200 and self._chunks and self.failure is None:
+            was_reading = self._buffered <= _HIGH_WATER
+            self._buffered += nbytes
+            if was_reading and self._buffered > _HIGH_WATER:
+                self.socket.pause_reading()
 
     def connection_lost(self, exc: Exception | None) -> None:
         clean = exc is None and self.failure is None
@@ -181,14 +213,6 @@ class Connection(asyncio.BufferedProtocol):
     def on_headers_complete(self) -> None:
         assert self._parser is not None
         self.status = self._parser.get_status_code()
-
-    def on_body(self, chunk: bytes) -> None:
-        self._chunks.append(chunk)
-        if self._streaming and self.status == 200:
-            was_reading = self._buffered <= _HIGH_WATER
-            self._buffered += len(chunk)
-            if was_reading and self._buffered > _HIGH_WATER:
-                self.socket.pause_reading()
 
     def on_message_complete(self) -> None:
         assert self._parser is not None

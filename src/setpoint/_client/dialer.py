@@ -16,6 +16,7 @@ from setpoint._client.credentials import contents
 from setpoint._client.errors import ConfigError
 from setpoint._client.tls import tls_context
 
+CONNECT_SECONDS = 10.0
 _NEXT_ADDRESS_SECONDS = 0.25  # RFC 8305
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
@@ -174,7 +175,7 @@ class Dialer:
         target = (f"[{self._host}]" if ":" in self._host else self._host).encode() + b":%d" % self._port
         try:
             request = b"CONNECT %b HTTP/1.1\r\nHost: %b\r\n%b\r\n" % (target, target, self._proxy_headers)
-            outer.send(request, streaming=True)
+            await outer.ask(request, CONNECT_SECONDS, streaming=True)
             while not outer.status and outer.failure is None:
                 await outer.progress()
             if outer.status != 200:

@@ -38,7 +38,10 @@ class Endpoint(Struct, frozen=True):
         return f"{self.root}/{self.plural}"
 
     def item(self, key: Key) -> str:
-        return f"{self.collection(key[0])}/{_segment(key[1])}"
+        namespace, name = key
+        if namespace:
+            return f"{self.root}/namespaces/{_segment(namespace)}/{self.plural}/{_segment(name)}"
+        return f"{self.root}/{self.plural}/{_segment(name)}"
 
 
 def check_namespace(kind: type[Resource], namespace: str | None) -> None:
@@ -51,7 +54,9 @@ def check_namespace(kind: type[Resource], namespace: str | None) -> None:
 def checked_key(kind: type[Resource], name: str, namespace: str | None) -> Key:
     if not name or not isinstance(name, str):
         raise UsageError(f"a {kind.kind} needs a name, but got {name!r}; pass one")
-    if kind.namespaced and not namespace:
+    if not kind.namespaced:
+        check_namespace(kind, namespace)
+        return "", name
+    if not namespace:
         raise UsageError(f"{kind.kind} is namespaced, but {name!r} was given no namespace; pass namespace=")
-    check_namespace(kind, namespace)
-    return namespace or "", name
+    return namespace, name

@@ -13,19 +13,18 @@ from isal import isal_zlib
 from setpoint._client.config import Config
 from setpoint._client.connection import Connection, Response
 from setpoint._client.credentials import Credentials
-from setpoint._client.dialer import Dialer
+from setpoint._client.dialer import CONNECT_SECONDS, Dialer
 from setpoint._client.errors import ApiError, LineTooLong, Unreachable, error_from
 from setpoint._client.pacing import REST_SECONDS, Pace
 
 MAX_LINE = 16 << 20
 MAX_RETRY_AFTER = 60
 _MAX_REDIRECTS = 10
-_CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 25.0  # below what load balancers allow before they drop a connection unannounced
 _NEXT_WATCH_SECONDS = 1.0
 _LARGEST_BUFFER_BYTES = 16 << 20
-_ACCEPT = b"Accept: application/json\r\n"
-_ACCEPT_PARTIAL = b"Accept: application/json;as=%b;g=meta.k8s.io;v=v1,application/json\r\n"
+_ACCEPT = "Accept: application/json\r\n"
+_ACCEPT_PARTIAL = "Accept: application/json;as=%s;g=meta.k8s.io;v=v1,application/json\r\n"
 
 Fence = Callable[[], None]
 """Called at the last moment before a request leaves. It raises to stop it."""
@@ -70,16 +69,16 @@ class HttpTransport:
         self._idle: list[Connection] = []
         self._after_watch: list[Connection] = []  # each has just carried a watch to its end
         self._closed = False
-        self._common = f" HTTP/1.1\r\nHost: {dialer.authority}\r\nUser-Agent: setpoint\r\n".encode()
-        self._common += dialer.headers
+        self._common = f" HTTP/1.1\r\nHost: {dialer.authority}\r\nUser-Agent: setpoint\r\n"
+        self._common += dialer.headers.decode()
         self._accept = self._accept_events = _ACCEPT
         self._compress = config.compress
         self.where = dialer.where
 
     def for_metadata(self) -> "HttpTransport":
         other = copy.copy(self)
-        other._accept = _ACCEPT_PARTIAL % b"PartialObjectMetadataList"
-        other._accept_events = _ACCEPT_PARTIAL % b"PartialObjectMetadata"
+        other._accept = _ACCEPT_PARTIAL % "PartialObjectMetadataList"
+        other._accept_events = _ACCEPT_PARTIAL % "PartialObjectMetadata"
         return other
 
     async def request(
@@ -89,18 +88,16 @@ class HttpTransport:
         target = self._dialer.prefix + path
         # The server sends a plain list in small pieces, which cost both sides more than gzip does.
         gzip = method == "GET" and self._compress
-        accept = self._accept + b"Accept-Encoding: gzip\r\n" if gzip else self._accept
+        accept = self._accept + "Accept-Encoding: gzip\r\n" if gzip else self._accept
         while True:
             if time.time() >= credentials.good_until:
                 await credentials.refresh()
             connection = self._reuse(self._idle, _IDLE_SECONDS) or await self._dial()
             edition, headers = credentials.edition, credentials.headers
-            connection.expire_in(timeout, self._give_up)
             try:
                 if fence is not None:
                     fence()
-                connection.send(self._encode(method, target, body, content_type, accept))
-                await connection.progress()
+                await connection.ask(self._encode(method, target, body, content_type, accept), timeout)
                 if not connection.complete:
                     self.drop_idle()  # after a load balancer's failover they are all dead, and say nothing
                     raise self._unreachable(connection.failure, sent=True)
@@ -135,9 +132,9 @@ class HttpTransport:
             # Never one that has been idle: if it had died meanwhile, it would pass for a quiet watch.
             connection = self._reuse(self._after_watch, _NEXT_WATCH_SECONDS) or await self._dial()
             edition = self._credentials.edition
-            connection.expire_in(timeout, self._give_up)
             try:
-                connection.send(self._encode("GET", target, b"", "", self._accept_events), streaming=True)
+                request = self._encode("GET", target, b"", "", self._accept_events)
+                await connection.ask(request, timeout, streaming=True)
                 while connection.status != 200 and not connection.complete:
                     if connection.failure is not None:
                         raise self._unreachable(connection.failure, sent=True)
@@ -224,10 +221,10 @@ class HttpTransport:
             response.body = b"a redirect to another server is not followed; correct the kubeconfig's server"
         return moved
 
-    def _encode(self, method: str, target: str, body: bytes, content_type: str, accept: bytes) -> bytes:
-        start = f"{method} {target}".encode()
-        about = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n" if body else "\r\n"
-        return b"".join((start, self._common, self._credentials.headers, accept, about.encode(), body))
+    def _encode(self, method: str, target: str, body: bytes, content_type: str, accept: str) -> bytes:
+        about = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n" if body else ""
+        head = f"{method} {target}{self._common}{accept}{about}"
+        return b"".join((head.encode(), self._credentials.headers, b"\r\n", body))
 
     def _inflate(self, body: bytes) -> bytes:
         """isal is several times as fast as zlib. The size at the end of `body` spares it a growing buffer."""
@@ -258,18 +255,16 @@ class HttpTransport:
             while pool:
                 pool.pop().close()
 
-    def _give_up(self, connection: Connection, timeout: float) -> None:
-        connection.close(TimeoutError(f"no answer within {timeout:.0f} s"))
-        self.drop_idle()  # whatever silenced this one has probably silenced them
-
     async def _dial(self) -> Connection:
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                return await self._dialer.dial(self._credentials.tls)
+            async with asyncio.timeout(CONNECT_SECONDS):
+                connection = await self._dialer.dial(self._credentials.tls)
         except (OSError, UnicodeError) as error:  # UnicodeError: a host name that cannot be one
             if isinstance(error, ssl.SSLError):
                 self._credentials.good_until = 0.0  # the certificate files may have been rotated
             raise self._unreachable(error, sent=False) from None
+        connection.on_timeout = self.drop_idle  # whatever silences this one has probably silenced them
+        return connection
 
     def _unreachable(self, error: Exception | None, *, sent: bool) -> Unreachable:
         why = getattr(error, "strerror", None) or str(error) or "no answer"

@@ -241,6 +241,8 @@ class Controller:
         old, new = change.old, change.new
         state = self.keys.get(change.entry.key)
         if state is not None and old is not None and new is not None and old.uid == new.uid:
+            if change.author is state and not new.deleting:
+                return
             if cause := self._cause_in(change, old, new):
                 state.wake(cause)
             elif self.spec.priority and state in self.queue:
@@ -289,7 +291,9 @@ class Controller:
         if self._observer is not None:
             self._observer.pass_started(state, causes)
         state.stop_timer()
-        pass_ = state.running = Pass(state, self._fence_for(state), causes)
+        pass_ = state.running = Pass(
+            state, self.services, self._fence_for(state), causes, state.failed_at, state=state, spec=self.spec
+        )
         if has_sources := self.services.sources:
             current_pass.set(pass_)
         began = self.active[state] = self._clock()

@@ -35,14 +35,10 @@ def _is_same(before: Any, after: Any) -> bool:
         return False
 
 
-class _Call(Reader):
+class _Call(Reader, kw_only=True):
     """One call of a source's function."""
 
-    __slots__ = ("value",)
-
-    def __init__(self, value: "SourceValue", services: Services) -> None:
-        super().__init__(value, services)
-        self.value, self.not_before = value, value.not_before
+    value: "SourceValue"
 
     @property
     def log(self) -> Adapter:
@@ -287,7 +283,7 @@ class SourceRunner:
         await self.access.wait_for_sync()
         epoch = value.started_epoch = value.epoch
         value.began = self._clock()
-        call = value.call = _Call(value, self._services)
+        call = value.call = _Call(value, self._services, not_before=value.not_before, value=value)
         result, shared, error, limit = None, True, None, asyncio.timeout(self.source._timeout)
         try:
             async with limit:

@@ -6,8 +6,8 @@ from typing import Literal
 
 import msgspec
 
-from setpoint._cache.causes import Address, Cause, Changed, GroupKind, Reason, Signal
-from setpoint._client.entry import Entry, Key
+from setpoint._cache.causes import Address, Cause, Changed, Reason, Signal
+from setpoint._client.entry import Entry
 from setpoint._journal.wording import address_text, change_verb
 
 MAX_PASSES = 8
@@ -19,13 +19,8 @@ Outcome = Literal["done", "requeue", "pending", "conflict", "error"]
 
 class Write(msgspec.Struct, gc=False):
     verb: str
-    kind: GroupKind
-    key: Key
+    address: Address
     result: str  # sent, skipped or failed
-
-    @property
-    def address(self) -> Address:
-        return self.kind, self.key
 
 
 class Record(msgspec.Struct):

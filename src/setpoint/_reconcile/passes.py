@@ -7,20 +7,18 @@ from typing import Any
 from setpoint._cache.cache import Cache
 from setpoint._cache.causes import Address, Cause, Changed
 from setpoint._client.entry import Entry, Key
-from setpoint._client.transport import Fence
 from setpoint._journal.journal import MAX_WRITES, Write
 from setpoint._model.resource import Resource
 from setpoint._reconcile.keys import KeyState
 from setpoint._reconcile.logs import Adapter
 from setpoint._reconcile.readers import Reader
-
-_NONE: frozenset[str] = frozenset()
+from setpoint._spec.controller import ControllerSpec
 
 current_pass: ContextVar["Pass | None"] = ContextVar("current_pass", default=None)
 """Set in the task of a pass, if its operator has sources: `invalidate` must know who calls it."""
 
 
-class Pass(Reader):
+class Pass(Reader, kw_only=True):
     """One reconcile of one key.
 
     It subscribes the key as it reads and writes, and collects in `causes` what calls for another pass. A
@@ -28,30 +26,22 @@ class Pass(Reader):
     Its writes to one object take turns, and each passes `fence`. None begins once it has ended.
     """
 
-    __slots__ = (
-        *("_made", "_own", "_unsure", "applied", "busy", "causes", "entry", "invalidated", "latest"),
-        *("missed", "obj", "sent", "spec", "state", "task", "uid", "unlisted", "writes"),
-    )
-
-    def __init__(self, state: KeyState, fence: Fence | None, woken_by: tuple[Cause, ...]) -> None:
-        Reader.__init__(self, state, state.controller.services, fence, woken_by, state.failed_at)
-        self.state, self.spec = state, state.controller.spec
-        self.invalidated = False  # a source's value that it had read
-        self.applied: dict[Address, None] = {}  # or tried to; `prune` spares these
-        self.unlisted: frozenset[str] = _NONE  # the kinds that it applied through AnyKind
-        self.task: asyncio.Task[Any] | None = None  # while it may be cancelled for the loss of its shard
-        self.obj: Resource | None = None
-        self.entry: Entry | None = None  # the version of its object that it began with
-        self.uid: str | None = None
-        self.causes: list[Cause] = []  # for another pass
-        self.missed = False  # something that only an earlier pass read has changed
-        self.sent = False
-        self.writes: list[Write] = []
-        self.latest: dict[tuple[Address, str], Entry] = {}  # what our write made of each version
-        self.busy: dict[Address, list[asyncio.Future[None]]] = {}  # being written, and who waits
-        self._unsure: list[Changed] = []
-        self._own: dict[tuple[Address, int | None], int | None] = {}
-        self._made: dict[tuple[Address, int | None], None] = {}
+    state: KeyState
+    spec: ControllerSpec
+    invalidated: bool = False  # a source's value that it had read
+    applied: dict[Address, None] = {}  # or tried to; `prune` spares these
+    unlisted: frozenset[str] = frozenset()  # the kinds that it applied through AnyKind
+    task: asyncio.Task[Any] | None = None  # while it may be cancelled for the loss of its shard
+    obj: Resource | None = None
+    entry: Entry | None = None  # the version of its object that it began with
+    uid: str | None = None
+    causes: list[Cause] = []  # for another pass
+    missed: bool = False  # something that only an earlier pass read has changed
+    sent: bool = False
+    writes: list[Write] = []
+    busy: dict[Address, list[asyncio.Future[None]]] = {}  # being written, and who waits
+    _unsure: tuple[Changed, ...] = ()
+    _own: dict[Address, list[tuple[Entry | None, Entry | None]]] = {}  # before and after each of its writes
 
     @property
     def log(self) -> Adapter:
@@ -73,15 +63,14 @@ class Pass(Reader):
         elif self.busy and isinstance(cause, Changed) and cause.change.address in self.busy:
             # The event of our own write can overtake its answer, so this is judged when the write ends.
             if not self._is_own(cause):
-                self._unsure.append(cause)
+                self._unsure += (cause,)
         else:
             self.state.add_cause(self.causes, cause)
 
     def log_write(self, verb: str, address: Address, result: str) -> None:
         self.state.controller.stats.writes[result] += 1
-        writes = self.writes
-        if len(writes) < MAX_WRITES or (result != "skipped" and len(writes) < 2 * MAX_WRITES):
-            writes.append(Write(verb, address[0], address[1], result))
+        if len(self.writes) < MAX_WRITES or (result != "skipped" and len(self.writes) < 2 * MAX_WRITES):
+            self.writes.append(Write(verb, address, result))
 
     def mark_unconfirmed(self, cache: Cache, kind: type[Resource], key: Key) -> None:
         self.state.unconfirmed = self.state.unconfirmed or {}
@@ -102,21 +91,29 @@ class Pass(Reader):
         """None if the turn is ours; otherwise what to wait for before asking again."""
         if address in self.busy:
             return self._wait_for(address)
-        self.check_open()
+        if self.ended:
+            self.check_open()
         self.busy[address] = []
         return None
 
-    def claim_change(self, address: Address, before: int | None, after: int | None) -> None:
+    def claim_change(self, address: Address, before: Entry | None, after: Entry | None) -> None:
         """Our write, and nothing else, led from one version to the other. None stands for absent."""
-        self._own[address, before] = after
-        self._made[address, after] = None
+        self._own.setdefault(address, []).append((before, after))
+
+    def after_own_writes(self, address: Address, version: str) -> Entry | None:
+        """What its writes, and they alone, have made of that version."""
+        entry = None
+        for before, after in self._own.get(address, ()):
+            if before is not None and after is not None and str(before.version) == version:
+                entry, version = after, str(after.version)
+        return entry
 
     def end_turn(self, address: Address) -> None:
         for waiter in self.busy.pop(address):
             if not waiter.done():
                 waiter.set_result(None)
         if self._unsure:
-            unsure, self._unsure = self._unsure, []
+            unsure, self._unsure = self._unsure, ()
             for cause in unsure:
                 if not self._is_own(cause):
                     self.wake(cause)
@@ -132,10 +129,13 @@ class Pass(Reader):
 
     def _is_own(self, cause: Changed) -> bool:
         change = cause.change
-        old, new, address = change.old, change.new, change.address
+        old, new, own = change.old, change.new, self._own.get(change.address, ())
         if old is None:  # made by us, or given the labels of this store
-            return (address, change.version) in self._made
+            return any(after is not None and after.version == change.version for _, after in own)
         if cause.topic is None and new and new.deleting and not old.deleting and self.spec.finalize:
             return False  # the finalizer must still run
-        after = self._own.get((address, old.version), -1)
-        return after == change.version or (after is None and new is None)
+        return any(
+            new is None if after is None else after.version == change.version
+            for before, after in own
+            if before is not None and before.version == old.version
+        )

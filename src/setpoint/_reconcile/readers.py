@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
 
@@ -44,30 +44,22 @@ class Services(Struct):
         raise UsageError(f"the lifespan {name} is leader_only, and is not entered here; {cure}")
 
 
-class Reader:
+class Reader(Struct, eq=False):
     """Collects the topics of one run of an author's function, and subscribes `subscriber` to each."""
 
-    __slots__ = (
-        *("_subscriber", "awaited", "ended", "fence"),
-        *("not_before", "services", "source_errors", "topics", "woken_by"),
-    )
-    may_be_sliced = True  # a long list may end its run, to be finished in the background
+    may_be_sliced: ClassVar[bool] = True  # a long list may end its run, to be finished in the background
 
-    def __init__(
-        self,
-        subscriber: Subscriber,
-        services: Services,
-        fence: Fence | None = None,
-        woken_by: tuple[Cause, ...] = (),
-        not_before: float | None = None,
-    ) -> None:
-        self._subscriber, self.services, self.fence = subscriber, services, fence
-        self.topics: dict[Topic, None] = {}
-        self.ended = False
-        self.woken_by = woken_by
-        self.awaited: tuple[Topic, ...] = ()
-        self.not_before = not_before  # a source's value is too old unless its call began after this
-        self.source_errors: tuple[BaseException, ...] = ()  # that its reads of sources raised
+    subscriber: Subscriber
+    services: Services
+    fence: Fence | None = None
+    woken_by: tuple[Cause, ...] = ()
+    not_before: float | None = None  # a source's value is too old unless its call began after this
+    topics: dict[Topic, None] = {}
+    ended: bool = False
+    awaited: tuple[Topic, ...] = ()
+    source_errors: tuple[BaseException, ...] = ()  # that its reads of sources raised
+
+    __repr__ = object.__repr__  # its fields may lead to a Secret
 
     @property
     def log(self) -> Adapter:
@@ -80,7 +72,7 @@ class Reader:
     def subscribe(self, topic: Topic) -> None:
         if topic not in self.topics:
             self.topics[topic] = None
-            topic.add(self._subscriber)
+            topic.add(self.subscriber)
 
     async def wait_for(self, topic: Topic, changed: asyncio.Event) -> None:
         """Waits for a change of a topic that it subscribes to. It sees that, so it is not woken."""

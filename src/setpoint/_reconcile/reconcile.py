@@ -19,32 +19,52 @@ from setpoint._reconcile.writes.finalizers import has_finalizer, release_if_outs
 from setpoint._spec.controller import ControllerSpec
 
 
-async def reconcile(pass_: Pass) -> object:
-    """Returns what the author's function did."""
-    spec, state = pass_.spec, pass_.state
-    access, store = state.controller.access, state.store
+def reconcile(pass_: Pass) -> Awaitable[object]:
+    """Comes to what the author's function returns. Where nothing else is due, it is that very call."""
+    state, store = pass_.state, pass_.state.store
     for cause in pass_.woken_by:
         if type(cause) is Changed and store and _is_lost_child(cause, store.entries.get(state.key)):
             # The owner may be deleted already, and the garbage collector would delete what we put back.
-            pass_.mark_unconfirmed(access.cluster.cache, store.kind, state.key)
+            pass_.mark_unconfirmed(state.controller.access.cluster.cache, store.kind, state.key)
+    return _after_asking_the_server(pass_) if state.unconfirmed or state.leaving else _begin(pass_)
+
+
+async def _after_asking_the_server(pass_: Pass) -> object:
+    state = pass_.state
     if state.unconfirmed:
         await _confirm(state.unconfirmed)
         pass_.causes.clear()  # nothing has been read yet
-    if store is None or spec.own is None:
-        return await _call(pass_, spec.function)
-    if state.leaving:
-        if state.key not in store.entries:
+    if state.leaving and state.store is not None:
+        if state.key not in state.store.entries:
             await release_if_outside(pass_)
         state.leaving = False
-    if (entry := store.entries.get(state.key)) is None:
-        return None
+    return await _begin(pass_)
+
+
+def _begin(pass_: Pass) -> Awaitable[object]:
+    spec, store = pass_.spec, pass_.state.store
+    if store is None or spec.own is None:
+        return _call(pass_, spec.function, None)
+    if (entry := store.entries.get(pass_.state.key)) is None:
+        return _nothing()
     pass_.uid, pass_.entry = entry.uid, entry
     is_shared = store.is_read or entry.decoded is not None or spec.wake_on is not None
     pass_.obj = obj = entry.model(spec.own._kind) if is_shared else entry.decode(spec.own._kind)
     if obj.metadata.finalizers:
         _warn_of_unclaimed(pass_, obj)
+    elif spec.finalize is None:
+        return _call(pass_, spec.function, obj)
+    return _with_finalizers(pass_, entry, obj)
+
+
+async def _nothing() -> None:
+    pass
+
+
+async def _with_finalizers(pass_: Pass, entry: Entry, obj: Resource) -> object:
+    spec, access = pass_.spec, pass_.state.controller.access
     if spec.finalize is None:
-        if spec.former_names and (former := _former_finalizers(spec, obj)):
+        if former := _former_finalizers(spec, obj):
             pass_.obj = obj = await set_finalizers(pass_, access, obj, None, former)
             if pass_.object_has_gone():
                 return None
@@ -120,8 +140,9 @@ def _is_lost_child(cause: Changed, owner: Entry | None) -> bool:
     return f'"{owner.uid}"'.encode() in old.raw
 
 
-def _call(pass_: Pass, function: Callable[..., Awaitable[Any]], *obj: object) -> Awaitable[object]:
-    called = function(Context(pass_, pass_.state.controller.access), *obj)
+def _call(pass_: Pass, function: Callable[..., Awaitable[Any]], obj: Resource | None) -> Awaitable[object]:
+    ctx = Context(pass_, pass_.state.controller.access)
+    called = function(ctx) if obj is None else function(ctx, obj)
     return called if pass_.spec.timeout is None else _within(pass_.spec.timeout, pass_, called)
 
 

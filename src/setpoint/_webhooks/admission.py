@@ -92,7 +92,7 @@ class Reviewer:
             self._logger, f"{request.operation} {spec.kind.kind} {path_of(namespace, name)}", about
         )
         hide = _hider(request) if is_secret(spec.kind) else None
-        reader, limit = ReviewReader(self._services, log), asyncio.timeout(spec.timeout - _SPARE_SECONDS)
+        reader, limit = ReviewReader.new(self._services, log), asyncio.timeout(spec.timeout - _SPARE_SECONDS)
         try:
             async with limit:
                 patch = await self._review(reader, request, raw)

@@ -1,7 +1,7 @@
 """Review: what a validator or mutator is given. It reads as a source does, but watches nothing."""
 
 import asyncio
-from typing import cast
+from typing import ClassVar, Self, cast
 
 from setpoint._cache.causes import Cause
 from setpoint._client.api import Api
@@ -15,21 +15,27 @@ from setpoint._spec.webhook import Operation, UserInfo
 from setpoint._webhooks.messages import AdmissionRequest
 
 
-class ReviewReader(Reader):
+class _Wakes(asyncio.Event):
+    def wake(self, cause: Cause) -> None:
+        self.set()
+
+
+class ReviewReader(Reader, kw_only=True):
     """Holds its topics only until `close`. They keep a source's value, or an unlisted kind, readable."""
 
-    __slots__ = ("_log", "_woken", "warnings")
-    may_be_sliced = False  # someone is waiting for the answer
+    may_be_sliced: ClassVar[bool] = False  # someone is waiting for the answer
 
-    def __init__(self, services: Services, log: Adapter) -> None:
-        super().__init__(self, services)
-        self.warnings: list[str] = []
-        self._log = log
-        self._woken: asyncio.Event | None = None
+    woken: asyncio.Event
+    logger: Adapter
+    warnings: list[str] = []
+
+    @classmethod
+    def new(cls, services: Services, log: Adapter) -> Self:
+        return cls(wakes := _Wakes(), services, woken=wakes, logger=log)
 
     @property
     def log(self) -> Adapter:
-        return self._log
+        return self.logger
 
     def check_open(self) -> None:
         if self.ended:
@@ -37,20 +43,15 @@ class ReviewReader(Reader):
                 "this Review has been answered; await all that a webhook starts before it returns"
             )
 
-    def wake(self, cause: Cause) -> None:
-        self._woken = self._woken or asyncio.Event()
-        self._woken.set()
-
     async def changed(self) -> None:
         """Waits until something that it has read changes."""
-        self._woken = self._woken or asyncio.Event()
-        await self._woken.wait()
-        self._woken.clear()
+        await self.woken.wait()
+        self.woken.clear()
 
     def close(self) -> None:
         self.ended = True
         for topic in self.topics:
-            topic.remove(self)
+            topic.remove(self.subscriber)
 
 
 class Review(ReadContext):

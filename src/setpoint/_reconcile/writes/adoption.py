@@ -14,6 +14,16 @@ from setpoint._spec.outcomes import Pending
 ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
 
 
+def may_need_a_look(pass_: Pass, owner: Resource, body: bytes, child: Entry | None) -> bool:
+    """False if `body` names no owner, or makes a new child of the pass's object, which is as it was."""
+    if b'"ownerReferences"' not in body:
+        return False
+    state, seen = pass_.state, pass_.entry
+    if child is not None or owner is not pass_.obj or state.store is None or seen is None:
+        return True
+    return seen.deleting or state.store.entries.get(state.key) is not seen
+
+
 async def require_living_owner(
     pass_: Pass, cache: Cache, owner: Resource, body: bytes, child: Entry | None
 ) -> None:

@@ -1,6 +1,6 @@
 """Server-side apply that is sent only when needed, even though the server defaults and normalises (G7)."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -30,7 +30,7 @@ from setpoint._reconcile.writes.obstacles import clear_the_way, repair_manager
 from setpoint._reconcile.writes.owners import PASS_OBJECT, controller_of, is_same_object
 from setpoint._reconcile.writes.prune import note_kind, owner_mark
 from setpoint._reconcile.writes.recreation import delete_for_recreation, needs_recreating
-from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
+from setpoint._reconcile.writes.target import GUARDED_TRIES, Target, target_of
 from setpoint._reconcile.writes.wanted import body_of, digest_of
 
 R = TypeVar("R", bound=Resource)
@@ -50,13 +50,13 @@ async def apply(
     is_dropped: bool,
 ) -> R:
     """A result that `is_dropped` by the caller is not decoded."""
-    target = Target.of(pass_, access, "apply", obj)
+    target = target_of(pass_, access, "apply", obj)
     pass_.applied[target.address] = None
     async with target:
         target.check_labels(obj.metadata.labels)
         target.require_verb("patch")
         one = _Apply(target, obj, owner, adopt, release, recreate)
-        if target.is_unlisted:
+        if target.grant.is_unlisted:
             await note_kind(pass_, target.kind)
         entry = await one.run()
         return obj if is_dropped else target.model(entry)
@@ -102,7 +102,13 @@ class _Apply(Generic[R]):
             # The pass's own object is subscribed to as well: that is how a second applier finds this key.
             target.watch(applied_lens(pass_.spec.manager), always=pass_.spec.wake_on is None)
             try:
-                if entry := await self._try(stored):
+                if stored is not None:
+                    if entry := await self._amend(stored):
+                        return entry
+                    continue
+                target.require_verb("create")
+                entry = await self._send(self._with_annotations(self._initial, None))
+                if not self._released:
                     return entry
             except (Conflict, NotFound) as error:
                 has_gone = self._is_own and (target.base is None or target.base.uid != pass_.uid)
@@ -110,13 +116,8 @@ class _Apply(Generic[R]):
                     raise
                 self._tries_left -= 1
 
-    async def _try(self, stored: Tree | None) -> Entry | None:
-        target = self._target
-        body = self._with_annotations(self._initial if stored is None else self._data, stored)
-        if stored is None:
-            target.require_verb("create")
-            entry = await self._send(body)
-            return None if self._released else entry
+    async def _amend(self, stored: Tree) -> Entry | None:
+        target, body = self._target, self._with_annotations(self._data, stored)
         if await self._prepare(stored):
             return None
         assert target.base is not None
@@ -179,15 +180,15 @@ class _Apply(Generic[R]):
         names = [OWNER_PREFIX + each for each in target.pass_.spec.managers]
         return any(name in (each["metadata"].get("annotations") or ()) for each in versions for name in names)
 
-    async def _send(self, body: Tree) -> Entry:
+    def _send(self, body: Tree) -> Awaitable[Entry]:
         # Unguarded, the answer could hide someone else's change, or take over an object that we have not
         # seen yet. The UID keeps the pass's own object from being brought back.
-        target, guarded = self._target, bool(self._tries_left)
-        guards = {"uid": target.pass_.uid} if self._is_own else {}
-        if guarded:
-            guards["resourceVersion"] = str(target.base.version) if target.base else _NEVER_MATCHES
-        patch = Patch(bodies.apply_body({**body, "metadata": {**body["metadata"], **guards}}), APPLY)
-        return await target.patch(patch, guarded=guarded)
+        target, meta = self._target, body["metadata"].copy()
+        if self._is_own:
+            meta["uid"] = target.pass_.uid
+        if guarded := self._tries_left > 0:
+            meta["resourceVersion"] = _NEVER_MATCHES if target.base is None else str(target.base.version)
+        return target.patch(Patch(bodies.apply_body({**body, "metadata": meta}), APPLY), "", guarded)
 
 
 def _is_in_place(target: Target[R], data: Tree, stored: Tree) -> bool:

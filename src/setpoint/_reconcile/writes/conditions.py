@@ -11,7 +11,7 @@ from setpoint._model.resource import Resource, Untyped, declares
 from setpoint._model.wire import from_dict, to_json
 from setpoint._reconcile.failures import Ending
 from setpoint._reconcile.passes import Pass
-from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
+from setpoint._reconcile.writes.target import GUARDED_TRIES, Target, target_at
 from setpoint._spec.operator import OperatorSpec
 from setpoint._spec.outcomes import CacheSyncing, Pending
 
@@ -42,13 +42,12 @@ async def report(pass_: Pass, verdict: Verdict) -> float | None:
     """Returns the seconds until a new message may be written, if it has to wait."""
     state, seen = pass_.state, pass_.entry
     assert pass_.spec.own is not None and seen is not None
-    async with Target(
+    async with target_at(
         pass_, state.controller.access, "set_condition", pass_.spec.own._kind, state.key
     ) as target:
         # A generation that the pass's own writes began is one that it has seen.
-        generation = (
-            (target.after_own_writes(str(seen.version)) or seen).parsed()["metadata"].get("generation")
-        )
+        latest = pass_.after_own_writes(target.address, str(seen.version)) or seen
+        generation = latest.parsed()["metadata"].get("generation")
         for tries_left in reversed(range(GUARDED_TRIES)):
             if target.base is None or target.base.uid != seen.uid:
                 break

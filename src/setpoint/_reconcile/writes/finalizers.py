@@ -13,7 +13,7 @@ from setpoint._model.meta import ObjectMeta
 from setpoint._model.resource import Resource, untyped
 from setpoint._model.wire import encode
 from setpoint._reconcile.passes import Pass
-from setpoint._reconcile.writes.target import GUARDED_TRIES, Target
+from setpoint._reconcile.writes.target import GUARDED_TRIES, Target, target_at, target_of
 from setpoint._spec.controller import ControllerSpec
 
 R = TypeVar("R", bound=Resource)
@@ -29,7 +29,7 @@ async def set_finalizers(
     automatic: bool = False,
 ) -> R:
     """An `automatic` one is not added to an object that is being deleted."""
-    async with Target.of(pass_, access, "add_finalizer" if add else "remove_finalizer", obj) as target:
+    async with target_of(pass_, access, "add_finalizer" if add else "remove_finalizer", obj) as target:
         for name in [add] if add else remove:
             target.watch(Finalizer(name), always=automatic and pass_.spec.wake_on is not None)
         entry = await _write(target, obj.metadata.uid, obj.metadata.resource_version, add, remove, automatic)
@@ -44,7 +44,7 @@ async def release_if_outside(pass_: Pass) -> None:
     entry = await access.cluster.cache.refresh(kind, state.key)
     if entry is None or not is_stranded(spec, entry):
         return
-    async with Target(pass_, access, "remove_finalizer", kind, state.key) as target:
+    async with target_at(pass_, access, "remove_finalizer", kind, state.key) as target:
         target.base = entry
         await _write(target, entry.uid, None, None, spec.finalizers, False)
     meta = ObjectMeta(namespace=state.key[0] or None, name=state.key[1], uid=entry.uid)
