@@ -176,10 +176,20 @@ async def test_a_warning_is_logged_once(caplog):
 
 def test_only_a_watch_that_stays_busy_is_rested():
     pace = Pace()
-    assert not any(pace.should_rest(step / 90, 1, 1000) for step in range(200))
-    assert [pace.should_rest(10 + step / 500, 1, 1000) for step in range(33)] == [False] * 31 + [True] * 2
-    assert not pace.should_rest(10.1, 20, 200_000)  # behind, so it reads on
-    assert not pace.should_rest(11, 1, 1000)
+    assert not any(pace.rest_after(step / 90, 1, 1000, 0) for step in range(200))
+    rests = [pace.rest_after(10 + step / 500, 1, 1000, 0) for step in range(33)]
+    assert list(map(bool, rests)) == [False] * 31 + [True] * 2
+    assert not pace.rest_after(10.1, 20, 200_000, 0)  # behind, so it reads on
+    assert not pace.rest_after(11, 1, 1000, 0)
+
+
+def test_busy_watches_wake_together_and_echoes_wait_longer():
+    def woken(now, writes):
+        return round(now + Pace().rest_after(now, 40, 1000, writes), 3)
+
+    assert {woken(now, writes=39) for now in (8.001, 8.01, 8.03)} == {8.04}
+    assert {woken(now, writes=40) for now in (8.001, 8.03, 8.07)} == {8.08}
+    assert woken(8.0399, writes=0) == 8.08  # a timer that fired early gets no second rest to the same end
 
 
 async def test_a_watch_that_ran_out_leaves_its_connection_to_the_next(monkeypatch):

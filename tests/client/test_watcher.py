@@ -124,4 +124,4 @@ def test_an_event_that_python_cannot_hold_arrives_as_it_was_sent():
         await asyncio.sleep(seconds)
 
     (step,) = [step for _, step in Server(watch).followed_for(1).steps if isinstance(step, Received)]
-    assert step.events[0].entry.raw == rough
+    assert step.events[0][1].raw == rough

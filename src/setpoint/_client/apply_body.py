@@ -7,16 +7,16 @@ from typing import Any
 from setpoint._model.errors import DecodeError
 from setpoint._model.wire import encode, parse
 
-_YAML_WOULD_ALTER = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
-_REFUSED = re.compile(rb'Invalid value: \\"null\\": ([^ "]+) in body must be of type')
+_YAML_WOULD_ALTER = "[\x7f-\x9f\u2028\u2029\ufffe\uffff]"
+_REFUSED = rb'Invalid value: \\"null\\": ([^ "]+) in body must be of type'
 
 
 def apply_body(data: dict[str, Any]) -> bytes:
     """The server reads an apply as YAML, which treats a few characters as line breaks or refuses them."""
     body = encode(data)
-    if body.isascii() and b"\x7f" not in body:
+    if body.isascii() and 0x7F not in body:
         return body
-    return _YAML_WOULD_ALTER.sub(lambda match: f"\\u{ord(match[0]):04x}", body.decode()).encode()
+    return re.sub(_YAML_WOULD_ALTER, lambda match: f"\\u{ord(match[0]):04x}", body.decode()).encode()
 
 
 def without_refused_nulls(body: bytes, refusal: bytes) -> bytes | None:
@@ -24,7 +24,8 @@ def without_refused_nulls(body: bytes, refusal: bytes) -> bytes | None:
 
     A model cannot know whether a CRD lets a field be null. If not, other writes have the null pruned.
     """
-    paths = {re.sub(r"\[[0-9]+\]", "", path.decode(errors="replace")) for path in _REFUSED.findall(refusal)}
+    refused = re.findall(_REFUSED, refusal)
+    paths = {re.sub(r"\[[0-9]+\]", "", path.decode(errors="replace")) for path in refused}
     with suppress(DecodeError):
         if paths and (mended := _without(sent := parse(body), paths, "")) != sent:
             return apply_body(mended)

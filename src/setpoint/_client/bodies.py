@@ -200,9 +200,9 @@ def status_patch(old: Any, new: Any, stored: Entry, kind: type[Resource] = Resou
     if old == new and encode(old) == encode(new):  # in Python, true equals 1
         return None
     raw = stored.raw
-    if old is None and b'"status"' not in raw:
+    if old is None and raw.find(b'"status"') < 0:
         first = encode({"status": json_for(kind, new), "metadata": {"resourceVersion": str(stored.version)}})
-        if b"null" not in first:  # which a merge patch cannot say
+        if first.find(b"null") < 0:  # which a merge patch cannot say
             return Patch(first, MERGE)
     held = _status_in(raw)
     wanted = rebase(old, new, held, partial(json_for, kind))

@@ -115,7 +115,7 @@ class Connection(asyncio.BufferedProtocol):
                 (int(v) for v in self._headers(b"retry-after") if v.isdigit() and len(v) < 10), None
             )
             response.location = next((v.decode("latin-1") for v in self._headers(b"location")), None)
-        if b"arning:" in self._head:  # in either case
+        if self._head.find(b"arning:") > 0:  # in either case
             response.warnings = _warnings_in(b", ".join(self._headers(b"warning")).decode(errors="replace"))
         return response
 

@@ -17,7 +17,7 @@ HIDDEN = "<hidden>"
 
 is_about_secrets = re.compile(r"/api/v1/(namespaces/[^/?]+/)?secrets([/?]|$)").match
 # An object or a list as JSON or Go prints it, to its end or to where the text was cut.
-_QUOTED_OBJECT = re.compile(r"(\{|map\[|\[\]byte|\[[0-9]+ )(.*[\]}][^\s:]*|.*)", re.DOTALL)
+_QUOTED_OBJECT = r"(?s)(\{|map\[|\[\]byte|\[[0-9]+ )(.*[\]}][^\s:]*|.*)"
 
 
 class Scrubber:
@@ -46,7 +46,7 @@ class Scrubber:
     def text(self, text: str) -> str:
         for each in self._long:
             text = text.replace(each, HIDDEN)
-        text = _QUOTED_OBJECT.sub(HIDDEN, text)
+        text = re.sub(_QUOTED_OBJECT, HIDDEN, text)
         return self._short.sub(HIDDEN, text) if self._short else text
 
     def _refusal(self, body: bytes) -> bytes:

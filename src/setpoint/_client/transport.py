@@ -15,7 +15,7 @@ from setpoint._client.connection import Connection, Response
 from setpoint._client.credentials import Credentials
 from setpoint._client.dialer import CONNECT_SECONDS, Dialer
 from setpoint._client.errors import ApiError, LineTooLong, Unreachable, error_from
-from setpoint._client.pacing import REST_SECONDS, Pace
+from setpoint._client.pacing import Pace
 
 MAX_LINE = 16 << 20
 MAX_RETRY_AFTER = 60
@@ -62,6 +62,10 @@ class Transport(Protocol):
     def close(self) -> None: ...
 
 
+class _Tally:
+    writes = 0
+
+
 class HttpTransport:
     def __init__(self, config: Config) -> None:
         self._dialer = dialer = Dialer(config)
@@ -69,6 +73,7 @@ class HttpTransport:
         self._idle: list[Connection] = []
         self._after_watch: list[Connection] = []  # each has just carried a watch to its end
         self._closed = False
+        self._tally = _Tally()  # which its copies share
         self._common = f" HTTP/1.1\r\nHost: {dialer.authority}\r\nUser-Agent: setpoint\r\n"
         self._common += dialer.headers.decode()
         self._accept = self._accept_events = _ACCEPT
@@ -89,6 +94,7 @@ class HttpTransport:
         # The server sends a plain list in small pieces, which cost both sides more than gzip does.
         gzip = method == "GET" and self._compress
         accept = self._accept + "Accept-Encoding: gzip\r\n" if gzip else self._accept
+        self._tally.writes += method != "GET"
         while True:
             if time.time() >= credentials.good_until:
                 await credentials.refresh()
@@ -171,8 +177,9 @@ class HttpTransport:
                         raise LineTooLong(f"a watch event is over the limit of {MAX_LINE >> 20} MiB")
                     if lines:
                         yield lines
-                        if pace.should_rest(time.monotonic(), len(lines), len(data)) and not unfinished:
-                            await connection.rest(REST_SECONDS)
+                        seconds = pace.rest_after(time.monotonic(), len(lines), len(data), self._tally.writes)
+                        if seconds and not unfinished:
+                            await connection.rest(seconds)
                 elif connection.complete:
                     # One that ends early may be the last of a server that is shutting down.
                     has_run_out = time.monotonic() - opened > timeout / 2

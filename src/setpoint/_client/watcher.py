@@ -27,9 +27,8 @@ _MOST_FAILURES, _FAILING_SECONDS = 3, 5.0  # of watches from one version; past b
 log = logger_named("setpoint")
 
 
-class WatchEvent(NamedTuple):
-    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
-    entry: Entry
+WatchEvent = tuple[str, Entry]
+"""ADDED, MODIFIED, DELETED or BOOKMARK, and the object."""
 
 
 class Listed(NamedTuple):
@@ -120,8 +119,8 @@ async def list_and_watch(
             async with aclosing(_watch(api, selection, version, seconds)) as batches:
                 async for events in batches:
                     heard |= bool(events)
-                    if events and events[-1].entry.version != version:
-                        version, progressed, failures = events[-1].entry.version, True, 0
+                    if events and events[-1][1].version != version:
+                        version, progressed, failures = events[-1][1].version, True, 0
                     yield Received(events) if events else Connected()
             if not progressed and clock() - began < 1:
                 raise Unreachable("the watch ended as soon as it began", sent=True)
@@ -180,7 +179,7 @@ async def _watch(
                         if events:
                             yield events
                         raise error_from(500, raw)
-                    events.append(WatchEvent(what, entry_from(raw)))
+                    events.append((what, entry_from(raw)))
                 yield events
     except (ApiError, Unreachable) as error:
         api.requests["GET", error.code if isinstance(error, ApiError) else 0] += 1

@@ -271,7 +271,7 @@ class Elector:
                 if isinstance(step, Listed):
                     changed = step.snapshot.entries
                 else:
-                    changed = [event.entry for event in step.events] if isinstance(step, Received) else []
+                    changed = [entry for _, entry in step.events] if isinstance(step, Received) else []
                 holders = (holder_of(lease_from(entry.raw)) for entry in changed if entry.key == self._key)
                 if any(holder in ("", self.identity) for holder in holders):
                     freed.set()

@@ -96,11 +96,13 @@ _IS_SETTLED: dict[Freezer, str] = {
     _whole_seconds: "type(value) is datetime and value.tzinfo is UTC and not value.microsecond",
 }
 _STEP = """
-    if (value := {read}) is not usual_{at} and not ({is_settled}):
-        try:
-            force_setattr(self, {name!r}, {frozen})
-        except (TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise TypeError(type(self).__name__ + {label!r} + str(error)) from None"""
+    if {read} is not {usual}:
+        value = {read}
+        if not ({is_settled}):
+            try:
+                force_setattr(self, {name!r}, {frozen})
+            except (TypeError, ValueError, AttributeError, OverflowError) as error:
+                raise TypeError(type(self).__name__ + {label!r} + str(error)) from None"""
 _UNWRITTEN = compile("lambda self: first_call(self)", "<string>", "eval")
 _NAMES = {each.__name__: each for each in (FrozenDict, Quantity, datetime, force_setattr)} | {"UTC": UTC}
 
@@ -127,7 +129,7 @@ def post_init_for(freezers: Freezers, own: Callable[[Any], None] | None) -> Call
 
 def _source(freezers: Freezers, has_own: bool) -> str:
     source = "def __post_init__(self):"
-    for at, (name, (_, freezer)) in enumerate(freezers.items()):
+    for at, (name, (usual, freezer)) in enumerate(freezers.items()):
         frozen = f"freezer_{at}(value)"
         if freezer is _as_map:
             frozen = f"FrozenDict(value) if type(value) is dict and value else {frozen}"
@@ -136,6 +138,11 @@ def _source(freezers: Freezers, has_own: bool) -> str:
         )
         is_settled = _IS_SETTLED.get(freezer, False)
         source += _STEP.format(
-            at=at, name=name, read=read, is_settled=is_settled, frozen=frozen, label=f".{name}: "
+            usual=None if usual is None else f"usual_{at}",
+            name=name,
+            read=read,
+            is_settled=is_settled,
+            frozen=frozen,
+            label=f".{name}: ",
         )
     return source + "\n    own(self)" * has_own

@@ -16,9 +16,9 @@ MAX_DEPTH = 200
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
-_BAD_BYTE = re.compile("[\udc80-\udcff]")
+_STRING_OR_BRACKET = rb'(?s)"(?:[^"\\]++|\\.)*+"?|[\[\]{}]'
+_ESCAPE = rb"(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)"
+_BAD_BYTE = "[\udc80-\udcff]"
 
 
 def is_too_deep(raw: bytes) -> bool:
@@ -33,12 +33,12 @@ def is_too_deep(raw: bytes) -> bool:
 
 def masked(raw: bytes, digit: bytes = b"0") -> bytes:
     """`raw` with `digit` in place of each part that cannot be held. Every offset stays as it was."""
-    raw = _BAD_BYTE.sub(digit.decode(), raw.decode(errors="surrogateescape")).encode()
-    raw = _ESCAPE.sub(lambda found: digit * 6 if found[1] else found[0], raw)
+    raw = re.sub(_BAD_BYTE, digit.decode(), raw.decode(errors="surrogateescape")).encode()
+    raw = re.sub(_ESCAPE, lambda found: digit * 6 if found[1] else found[0], raw)
     if not is_too_deep(raw):
         return raw
     result, depth, start = bytearray(raw), 0, 0
-    for token in _STRING_OR_BRACKET.finditer(raw):
+    for token in re.finditer(_STRING_OR_BRACKET, raw):
         if token[0] in (b"[", b"{"):
             depth += 1
             if depth == MAX_DEPTH + 1:

@@ -9,7 +9,7 @@ from setpoint._model.errors import UsageError
 from setpoint._model.names import DNS_SUBDOMAIN, QUALIFIED_NAME
 
 _KEY = re.compile(rf"((?=[^/]{{1,253}}/){DNS_SUBDOMAIN}/)?{QUALIFIED_NAME}")
-_TERM = re.compile(
+_TERM = (
     r"\s*(?:!\s*(?P<absent>[-\w./]+)|(?P<key>[-\w./]+)"
     r"(?:\s*(?P<sign>==?|!=)\s*(?P<value>[-\w.]*)|\s+(?P<word>in|notin)\s*\((?P<values>[-\w.,\s]*)\))?)"
     r"\s*(?:,(?!\s*$)|$)"
@@ -67,7 +67,7 @@ def _parsed(text: str) -> LabelSelector:
     """A selector in the form that kubectl takes."""
     terms, at = [], 0
     while text[at:].strip():
-        if not (match := _TERM.match(text, at)):
+        if not (match := re.compile(_TERM).match(text, at)):
             raise UsageError(f"{text!r} is not a label selector; write one like 'app=web,tier in (a,b),!old'")
         if match["sign"] or match["word"]:
             operator = "NotIn" if match["sign"] == "!=" or match["word"] == "notin" else "In"

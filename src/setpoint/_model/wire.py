@@ -22,7 +22,7 @@ M = TypeVar("M", bound=Model)
 
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 _MISFITS = (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
-_QUOTES_NO_VALUE = re.compile(r"Expected `[^`]*`(, got `[^`]*`)?|is missing.*|Invalid base64 encoded string")
+_QUOTES_NO_VALUE = r"Expected `[^`]*`(, got `[^`]*`)?|is missing.*|Invalid base64 encoded string"
 
 
 def _encode_other(value: object) -> object:
@@ -170,7 +170,7 @@ def _explain(kind: type[Model], data: Any, problem: str) -> str:
     path = path.rstrip("`").lstrip(".")
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
         path, problem = f"{path}.{missing[1]}".lstrip("."), "is missing, and the model requires it"
-    if is_secret(kind) and not _QUOTES_NO_VALUE.fullmatch(problem):
+    if is_secret(kind) and not re.fullmatch(_QUOTES_NO_VALUE, problem):
         problem = "the model refuses the value, which is not shown"
     where = f"{path}: " if path else ""
     return f"{_subject(kind, data)} does not fit the model {kind.__name__}: {where}{problem}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from setpoint._model.errors import UsageError
 
-_REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?")
+_REASON = r"[A-Za-z]([A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?"
 
 
 def _check_delay(after: object, what: str) -> None:
@@ -35,7 +35,7 @@ class Pending(BaseException):
     def __init__(self, why: str, *, after: float | None = None, reason: str = "Pending") -> None:
         if after is not None:
             _check_delay(after, "Pending(after=)")
-        if not (isinstance(reason, str) and _REASON.fullmatch(reason)):
+        if not (isinstance(reason, str) and re.fullmatch(_REASON, reason)):
             raise UsageError(f"Pending(reason=) takes one word such as WaitingForSecret, not {reason!r}")
         super().__init__(why)
         self.why, self.after, self.reason = why, after, reason

@@ -12,9 +12,9 @@ WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), True),
     **dict.fromkeys(("n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"), False),
 }
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(0[0-7]*)|[1-9][0-9]*)")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_INTEGER = r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(0[0-7]*)|[1-9][0-9]*)"
+_FLOAT = r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"
+_NOT_FINITE = r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 
 
 def plain_value(text: str) -> str | float | bool | None:
@@ -23,11 +23,11 @@ def plain_value(text: str) -> str | float | bool | None:
     if text[0] not in "+-.0123456789" or len(text) > 100:
         return text
     digits = text.replace("_", "")
-    if integer := _INTEGER.fullmatch(digits):
+    if integer := re.fullmatch(_INTEGER, digits):
         return int(digits, 8 if integer[2] else 0)
-    if _FLOAT.fullmatch(digits) and math.isfinite(float(digits)):
+    if re.fullmatch(_FLOAT, digits) and math.isfinite(float(digits)):
         return number_from(digits)
-    return math.nan if _NOT_FINITE.fullmatch(text) else text
+    return math.nan if re.fullmatch(_NOT_FINITE, text) else text
 
 
 def number_from(text: str) -> float:

@@ -16,7 +16,7 @@ ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
 
 def may_need_a_look(pass_: Pass, owner: Resource, body: bytes, child: Entry | None) -> bool:
     """False if `body` names no owner, or makes a new child of the pass's object, which is as it was."""
-    if b'"ownerReferences"' not in body:
+    if body.find(b'"ownerReferences"') < 0:
         return False
     state, seen = pass_.state, pass_.entry
     if child is not None or owner is not pass_.obj or state.store is None or seen is None:

@@ -27,7 +27,7 @@ from setpoint._reconcile.writes.managed_fields import (
     records_of,
 )
 from setpoint._reconcile.writes.obstacles import clear_the_way, repair_manager
-from setpoint._reconcile.writes.owners import PASS_OBJECT, controller_of, is_same_object
+from setpoint._reconcile.writes.owners import PASS_OBJECT, is_same_object
 from setpoint._reconcile.writes.prune import note_kind, owner_mark
 from setpoint._reconcile.writes.recreation import delete_for_recreation, needs_recreating
 from setpoint._reconcile.writes.target import GUARDED_TRIES, Target, target_of
@@ -84,13 +84,13 @@ class _Apply(Generic[R]):
         self._initial = self._data = body_of(obj)  # the first has the released fields too
         if target.endpoint.has_status:
             self._data.pop("status", None)
-        target.set_owner(self._data, owner)
+        has_controller = target.set_owner(self._data, owner)
         digested = digested_form(obj, self._initial)
         for path in self._released:
             self._data, digested = without(self._data, path), without(digested, path)
         self._digest = digest_of(digested, is_secret(target.kind))
         self._is_own = is_same_object(self._data, target.pass_object)
-        self._marks_owner = owner is PASS_OBJECT and not self._is_own and controller_of(self._data) is None
+        self._marks_owner = owner is PASS_OBJECT and not (self._is_own or has_controller)
         self._tries_left, self._handovers_left, self._may_clear = GUARDED_TRIES, _MOST_HANDOVERS, True
 
     async def run(self) -> Entry:

@@ -18,7 +18,7 @@ from setpoint._spec.controller import DIGEST_PREFIX
 Step = str | tuple[str, str]
 """A key of a map; or a list item, by a field and its value."""
 
-_STEP = re.compile(r"""\.?([^.\[\]]+)|\[(\w+)=([^\]]*)\]|\[['"]([^\]]*)['"]\]""")
+_STEP = r"""\.?([^.\[\]]+)|\[(\w+)=([^\]]*)\]|\[['"]([^\]]*)['"]\]"""
 
 
 def paths_in(release: Iterable[str]) -> list[tuple[Step, ...]]:
@@ -26,7 +26,7 @@ def paths_in(release: Iterable[str]) -> list[tuple[Step, ...]]:
         raise UsageError(f"release= takes a list of fields, as in release=[{release!r}]")
     paths = []
     for text in release:
-        matches = list(_STEP.finditer(text)) if isinstance(text, str) else []
+        matches = list(re.finditer(_STEP, text)) if isinstance(text, str) else []
         if not matches or "".join(each[0] for each in matches) != text:
             raise UsageError(
                 f"{text!r} in release= is not a field; write one like spec.replicas, "

@@ -4,11 +4,14 @@ Each function only ever spares the general way its work. In any doubt it leaves 
 the last word and raises the errors.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
-from setpoint._client.entry import Entry, decode_sections
+from setpoint._client.entry import Entry
 from setpoint._cluster.access import Access
 from setpoint._model.base import Model
 from setpoint._model.blanks import digested_form
@@ -19,7 +22,7 @@ from setpoint._model.wire import encode
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.writes.claims import rivals
 from setpoint._reconcile.writes.managed_fields import applied_lens
-from setpoint._reconcile.writes.owners import PASS_OBJECT, add_owner, controller_of
+from setpoint._reconcile.writes.owners import PASS_OBJECT, add_owner
 from setpoint._reconcile.writes.prune import owner_mark
 from setpoint._reconcile.writes.wanted import body_of, digest_of
 
@@ -42,8 +45,12 @@ class _Metadata(msgspec.Struct, rename="camel", gc=False):
     managed_fields: tuple[_Record, ...] = ()
 
 
-_decode_metadata = msgspec.json.Decoder(_Metadata).decode
-_parse = msgspec.json.Decoder().decode  # with no limit: only as many levels are looked at as the body has
+@lru_cache(maxsize=256)
+def _decoder_for(parts: tuple[str, ...]) -> Callable[[bytes], Any]:
+    """Reads those top-level parts in one scan, with no limit: only the body's levels are looked at."""
+    fields = [(f"part_{at}", _Metadata if name == "metadata" else Any) for at, name in enumerate(parts)]
+    names = {field: name for (field, _), name in zip(fields, parts, strict=True)}
+    return msgspec.json.Decoder(msgspec.defstruct("Stored", fields, rename=names, gc=False)).decode
 
 
 def skip_apply(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bool) -> R | None:
@@ -73,28 +80,24 @@ def skip_apply(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bool
 
 def _is_stored(pass_: Pass, obj: Resource, owner: Any, entry: Entry) -> bool:
     """Whether all of the body is there, in an object in which nobody else has a field."""
-    stored, spec = decode_sections(entry.raw), pass_.spec
-    held = _decode_metadata(stored["metadata"])
-    if not _is_sole_applier(spec.manager, held):
-        return False
-    add_owner(data := body_of(obj), pass_.obj, owner)
-    digest, wanted = digest_of(digested_form(obj, data), is_secret(type(obj))), data["metadata"]
-    references = wanted.get("ownerReferences")
-    is_marked = owner is PASS_OBJECT and controller_of(data) is None
-    if (
-        held.annotations.get(spec.digest_annotation) != digest
-        or held.annotations.get(spec.owner_annotation) != (owner_mark(pass_) if is_marked else None)
-        or held.owner_references != references
-        or not _COMPARED_METADATA.issuperset(wanted)
-        or ("labels" in wanted and not wanted["labels"].items() <= held.labels.items())
-        or ("annotations" in wanted and not wanted["annotations"].items() <= held.annotations.items())
-    ):
-        return False
-    del data["apiVersion"], data["kind"], data["metadata"]
-    for name, value in data.items():
-        if name == "status" or name not in stored or not _holds(_parse(stored[name]), value):
-            return False
-    return True
+    spec, data = pass_.spec, body_of(obj)
+    is_marked = not add_owner(data, pass_.obj, owner) and owner is PASS_OBJECT
+    digest = digest_of(digested_form(obj, data), is_secret(type(obj)))
+    del data["apiVersion"], data["kind"]
+    wanted = data.pop("metadata")
+    held, *parts = astuple(_decoder_for(("metadata", *data))(entry.raw))
+    annotations = held.annotations
+    return (
+        annotations.get(spec.digest_annotation) == digest
+        and annotations.get(spec.owner_annotation) == (owner_mark(pass_) if is_marked else None)
+        and held.owner_references == wanted.get("ownerReferences")
+        and _COMPARED_METADATA.issuperset(wanted)
+        and ("labels" not in wanted or wanted["labels"].items() <= held.labels.items())
+        and ("annotations" not in wanted or wanted["annotations"].items() <= annotations.items())
+        and "status" not in data
+        and _is_sole_applier(spec.manager, held)
+        and _holds(parts, [*data.values()])
+    )
 
 
 def _is_sole_applier(manager: str, meta: _Metadata) -> bool:

@@ -35,24 +35,26 @@ def is_namesake(one: Reference, other: Reference) -> bool:
 
 
 def is_same_object(data: dict[str, Any], obj: Resource | None) -> bool:
+    if obj is None or data["kind"] != obj.kind:
+        return False
     meta = data["metadata"]
-    return (
-        obj is not None
-        and data["kind"] == obj.kind
-        and (meta.get("name"), meta.get("namespace") or None) == (obj.metadata.name, obj.metadata.namespace)
-        and group_of(data["apiVersion"]) == group_of(obj.api_version)
-    )
+    return (meta.get("name"), meta.get("namespace") or None) == (
+        obj.metadata.name,
+        obj.metadata.namespace,
+    ) and group_of(data["apiVersion"]) == group_of(obj.api_version)
 
 
-def add_owner(data: dict[str, Any], pass_object: Resource | None, owner: Any) -> None:
-    """Makes `owner` the controller of the object about to be written."""
+def add_owner(data: dict[str, Any], pass_object: Resource | None, owner: Any) -> bool:
+    """Makes `owner` the controller of the object about to be written. Returns whether it then has one."""
     meta = data["metadata"]
+    others = meta.get("ownerReferences")
+    has_controller = bool(others and controller_of(data))
     if owner is PASS_OBJECT:
         owner = pass_object
-        if owner is None or ("ownerReferences" in meta and controller_of(data)) or not _may_own(owner, data):
-            return
+        if owner is None or has_controller or not _may_own(owner, data):
+            return has_controller
     elif owner is None:
-        return
+        return has_controller
     elif not isinstance(owner, Resource) or not owner.metadata.uid:
         raise UsageError("owner= takes an object as it was read, with its UID, or None")
     elif not _may_own(owner, data):
@@ -69,8 +71,8 @@ def add_owner(data: dict[str, Any], pass_object: Resource | None, owner: Any) ->
         "controller": True,
         "blockOwnerDeletion": True,
     }
-    others = meta.get("ownerReferences")
     meta["ownerReferences"] = [*_beside(reference, others), reference] if others else [reference]
+    return True
 
 
 def _beside(controller: Reference, others: list[Reference]) -> list[Reference]:

@@ -12,16 +12,15 @@ from setpoint._reconcile.writes.target import Target
 from setpoint._spec.outcomes import Pending
 
 # The server has no reason code for this, so it goes by the words of each built-in kind, and of a CRD's rule.
-_IMMUTABLE = re.compile(
-    r"immutable|(cannot|can not|may not|must not) (be )?(change|update|modif)|updates? to .* forbidden"
-    r"|self == oldSelf|oldSelf == self",
-    re.IGNORECASE | re.DOTALL,
+_IMMUTABLE = (
+    r"(?is)immutable|(cannot|can not|may not|must not) (be )?(change|update|modif)|updates? to .* forbidden"
+    r"|self == oldSelf|oldSelf == self"
 )
 
 
 async def needs_recreating(target: Target[Any], body: Tree, refusal: Invalid) -> bool:
     """Whether an immutable field is what is wrong, and the server would take `body` as a new object."""
-    if not any(_IMMUTABLE.search(problem) for _, problem in refusal._fields or [("", refusal.message)]):
+    if not any(re.search(_IMMUTABLE, problem) for _, problem in refusal._fields or [("", refusal.message)]):
         return False
     path = f"{target.endpoint.collection(target.key[0])}?dryRun=All"
     try:

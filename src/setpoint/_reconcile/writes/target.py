@@ -28,7 +28,7 @@ from setpoint._reconcile.fights import note_write
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.uncertain import wait_until_writable
 from setpoint._reconcile.writes.adoption import may_need_a_look, require_living_owner
-from setpoint._reconcile.writes.owners import add_owner
+from setpoint._reconcile.writes.owners import PASS_OBJECT, add_owner
 
 R = TypeVar("R", bound=Resource)
 
@@ -106,13 +106,13 @@ class Target(Struct, Generic[R], eq=False):
             return
         self._lens = lens
 
-    def set_owner(self, data: dict[str, Any], owner: Any) -> None:
-        """Makes `owner` the controller of the object about to be written."""
-        if isinstance(owner, Resource):
+    def set_owner(self, data: dict[str, Any], owner: Any) -> bool:
+        """As `add_owner`."""
+        if owner is not PASS_OBJECT and isinstance(owner, Resource):
             if self.cluster.cache.is_remote and self.pass_.uid and owner.metadata.uid == self.pass_.uid:
                 raise UsageError(f"the pass's object cannot own {self}; leave owner= out, and use prune")
             self.owner = owner
-        add_owner(data, self.pass_object, owner)
+        return add_owner(data, self.pass_object, owner)
 
     def check_labels(self, labels: Mapping[str, str]) -> None:
         if self.store.terms and not satisfies(labels, self.store.terms):
