@@ -199,17 +199,27 @@ def _status_in(raw: bytes) -> Any:
 def status_patch(old: Any, new: Any, stored: Entry, kind: type[Resource] = Resource) -> Patch | None:
     if old == new and encode(old) == encode(new):  # in Python, true equals 1
         return None
-    raw = stored.raw
-    if old is None and raw.find(b'"status"') < 0:
-        first = encode({"status": json_for(kind, new), "metadata": {"resourceVersion": str(stored.version)}})
-        if first.find(b"null") < 0:  # which a merge patch cannot say
-            return Patch(first, MERGE)
-    held = _status_in(raw)
+    if old is None and (first := _first_status(new, stored, kind)):
+        return first
+    held = _status_in(stored.raw)
     wanted = rebase(old, new, held, partial(json_for, kind))
     if wanted is held:
         return None
     before = {} if held is None else {"status": held}
     return guarded_patch(before, {} if wanted is None else {"status": wanted}, stored.version)
+
+
+def _first_status(status: Any, stored: Entry, kind: type[Resource]) -> Patch | None:
+    """The patch for an object that has no status yet, if that is the status as it stands."""
+    if not _status_is_sent_as_encoded(kind, type(status)) or stored.raw.find(b'"status"') >= 0:
+        return None
+    body = encode({"status": status, "metadata": {"resourceVersion": str(stored.version)}})
+    return Patch(body, MERGE) if body.find(b"null") < 0 else None  # which a merge patch cannot say
+
+
+@cache
+def _status_is_sent_as_encoded(kind: type[Resource], model: type[Any]) -> bool:
+    return _is_sent_as_encoded(kind) and _holds_status(kind, model)
 
 
 def guarded_patch(held: dict[str, Any], wanted: dict[str, Any], version: int) -> Patch | None:

@@ -206,12 +206,9 @@ class Connection(asyncio.BufferedProtocol):
 
     # What the parser calls.
 
-    def on_message_begin(self) -> None:
-        if self.complete:
-            raise ConnectionError("an answer to no request")
-
     def on_headers_complete(self) -> None:
-        assert self._parser is not None
+        if self.complete or self._parser is None:
+            raise ConnectionError("an answer to no request")
         self.status = self._parser.get_status_code()
 
     def on_message_complete(self) -> None:

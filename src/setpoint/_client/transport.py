@@ -91,10 +91,12 @@ class HttpTransport:
     ) -> Response:
         credentials, retried, redirects = self._credentials, False, 0
         target = self._dialer.prefix + path
-        # The server sends a plain list in small pieces, which cost both sides more than gzip does.
-        gzip = method == "GET" and self._compress
-        accept = self._accept + "Accept-Encoding: gzip\r\n" if gzip else self._accept
-        self._tally.writes += method != "GET"
+        accept, gzip = self._accept, False
+        if method != "GET":
+            self._tally.writes += 1
+        elif gzip := self._compress:
+            # The server sends a plain list in small pieces, which cost both sides more than gzip does.
+            accept += "Accept-Encoding: gzip\r\n"
         while True:
             if time.time() >= credentials.good_until:
                 await credentials.refresh()

@@ -291,17 +291,19 @@ class Controller:
         if self._observer is not None:
             self._observer.pass_started(state, causes)
         state.stop_timer()
+        fence, spec, stats = self._fence_for(state), self.spec, self.stats
         pass_ = state.running = Pass(
-            state, self.services, self._fence_for(state), causes, state.failed_at, state=state, spec=self.spec
+            state, self.services, fence, causes, state.failed_at, state=state, spec=spec, stats=stats
         )
         if has_sources := self.services.sources:
             current_pass.set(pass_)
         began = self.active[state] = self._clock()
-        self.stats.wait_seconds.observe(began - state.queued_at)
+        stats.wait_seconds.observe(began - state.queued_at)
         state.queued_at = 0.0  # or every key would keep a float of its own
         state.log_causes("runs", causes)
         try:
-            pass_.task = asyncio.current_task() if self._shards else None
+            if self._shards:
+                pass_.task = asyncio.current_task()
             result = await reconcile(pass_)
             ending = DONE if result is None else ending_for(result)
         except BaseException as error:
@@ -311,17 +313,17 @@ class Controller:
             is_retired = self._shards and pass_.task is None and isinstance(error, asyncio.CancelledError)
             ending = _SHARD_LOST if is_retired else classify(pass_, error)
         pass_.task = None
-        if self.spec.condition is not None:
+        if spec.condition is not None:
             ending = await with_condition_reported(pass_, ending)
         pass_.ended = True
         while pass_.busy:
             await pass_.straggler()
         seconds = self._clock() - began
         del self.active[state]
-        self.stats.outcomes[ending.outcome] += 1
-        self.stats.pass_seconds.observe(seconds)
+        stats.outcomes[ending.outcome] += 1
+        stats.pass_seconds.observe(seconds)
         record = Record(
-            self._wall() - seconds, seconds, causes, tuple(pass_.writes), ending.outcome, ending.reason
+            self._wall() - seconds, seconds, causes, pass_.write_log, ending.outcome, ending.reason
         )
         self._journal.add(state, record)
         self._conclude(pass_, ending)

@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Iterator
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
-from setpoint._cache.causes import Address, Cause, Changed, Reason, Signal
-from setpoint._client.entry import Entry
+from setpoint._cache.causes import Address, Cause, Changed, GroupKind, Reason, Signal
+from setpoint._client.entry import Entry, Key
 from setpoint._journal.wording import address_text, change_verb
 
 MAX_PASSES = 8
@@ -19,8 +19,20 @@ Outcome = Literal["done", "requeue", "pending", "conflict", "error"]
 
 class Write(msgspec.Struct, gc=False):
     verb: str
-    address: Address
+    kind: GroupKind
+    key: Key
     result: str  # sent, skipped or failed
+
+    @property
+    def address(self) -> Address:
+        return self.kind, self.key
+
+
+WriteLog = tuple[Any, ...]
+"""The fields of one `Write` after those of the other. Every key keeps one; objects take twice the room."""
+
+_WRITE_FIELDS = len(Write.__struct_fields__)
+FULL_WRITE_LOG = MAX_WRITES * _WRITE_FIELDS
 
 
 class Record(msgspec.Struct):
@@ -29,10 +41,15 @@ class Record(msgspec.Struct):
     started: float  # by the wall clock
     seconds: float
     causes: tuple[Cause, ...]
-    writes: tuple[Write, ...]
+    write_log: WriteLog
     outcome: Outcome
     reason: str
     repeats: int = 1
+
+    @property
+    def writes(self) -> list[Write]:
+        log = self.write_log
+        return [Write(*log[at : at + _WRITE_FIELDS]) for at in range(0, len(log), _WRITE_FIELDS)]
 
 
 class Journal:
@@ -49,10 +66,9 @@ class Journal:
         self._references: dict[Entry, int] = {}
 
     def add(self, key: Hashable, record: Record) -> None:
-        history = self._making_room(key, record) if key in self.records else ()
         if len(record.causes) > 1:
             record.causes = tuple(_within(MAX_BYTES // 2, record.causes))
-        self.records[key] = (*history, record)
+        self.records[key] = (*self._making_room(key, record), record) if key in self.records else (record,)
         self._count(record, 1)
         if self.weight > MAX_BYTES:
             self._shed(record)
@@ -85,7 +101,7 @@ class Journal:
             self._count(record, -1)
 
     def _count(self, record: Record, step: int) -> None:
-        weight = 400 + 150 * (len(record.writes) + len(record.causes)) + len(record.reason)
+        weight = 400 + 36 * len(record.write_log) + 150 * len(record.causes) + len(record.reason)
         for cause in record.causes:
             if type(cause) is Changed:
                 for entry in filter(None, (cause.change.old, cause.change.new)):
@@ -101,7 +117,7 @@ def _is_repeat(last: Record, new: Record) -> bool:
     cause = new.causes[0] if len(new.causes) == 1 else None
     if not (isinstance(cause, Signal) and cause.reason in (Reason.RETRY, Reason.TIMER, Reason.INVALIDATED)):
         return False
-    return (last.causes, last.outcome, last.writes) == (new.causes, new.outcome, new.writes)
+    return (last.causes, last.outcome, last.write_log) == (new.causes, new.outcome, new.write_log)
 
 
 def _within(room: int, causes: tuple[Cause, ...]) -> Iterator[Cause]:

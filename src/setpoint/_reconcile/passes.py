@@ -5,9 +5,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from setpoint._cache.cache import Cache
-from setpoint._cache.causes import Address, Cause, Changed
+from setpoint._cache.causes import Address, Cause, Changed, GroupKind
 from setpoint._client.entry import Entry, Key
-from setpoint._journal.journal import MAX_WRITES, Write
+from setpoint._journal.journal import FULL_WRITE_LOG, WriteLog
+from setpoint._journal.stats import Stats
 from setpoint._model.resource import Resource
 from setpoint._reconcile.keys import KeyState
 from setpoint._reconcile.logs import Adapter
@@ -28,6 +29,7 @@ class Pass(Reader, kw_only=True):
 
     state: KeyState
     spec: ControllerSpec
+    stats: Stats
     invalidated: bool = False  # a source's value that it had read
     applied: dict[Address, None] = {}  # or tried to; `prune` spares these
     unlisted: frozenset[str] = frozenset()  # the kinds that it applied through AnyKind
@@ -38,7 +40,7 @@ class Pass(Reader, kw_only=True):
     causes: list[Cause] = []  # for another pass
     missed: bool = False  # something that only an earlier pass read has changed
     sent: bool = False
-    writes: list[Write] = []
+    write_log: WriteLog = ()
     busy: dict[Address, list[asyncio.Future[None]]] = {}  # being written, and who waits
     _unsure: tuple[Changed, ...] = ()
     _own: dict[Address, list[tuple[Entry | None, Entry | None]]] = {}  # before and after each of its writes
@@ -67,10 +69,11 @@ class Pass(Reader, kw_only=True):
         else:
             self.state.add_cause(self.causes, cause)
 
-    def log_write(self, verb: str, address: Address, result: str) -> None:
-        self.state.controller.stats.writes[result] += 1
-        if len(self.writes) < MAX_WRITES or (result != "skipped" and len(self.writes) < 2 * MAX_WRITES):
-            self.writes.append(Write(verb, address, result))
+    def log_write(self, verb: str, kind: GroupKind, key: Key, result: str) -> None:
+        self.stats.writes[result] += 1
+        log = self.write_log
+        if len(log) < FULL_WRITE_LOG or (result != "skipped" and len(log) < 2 * FULL_WRITE_LOG):
+            self.write_log = log + (verb, kind, key, result)  # noqa: RUF005  # with no list in between
 
     def mark_unconfirmed(self, cache: Cache, kind: type[Resource], key: Key) -> None:
         self.state.unconfirmed = self.state.unconfirmed or {}

@@ -16,6 +16,7 @@ from setpoint._cluster.access import Access
 from setpoint._model.base import Model
 from setpoint._model.blanks import digested_form
 from setpoint._model.errors import SetpointError
+from setpoint._model.frozen import EMPTY
 from setpoint._model.resource import Resource, is_secret
 from setpoint._model.selectors import satisfies
 from setpoint._model.wire import encode
@@ -72,9 +73,9 @@ def skip_apply(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bool
         result = obj if is_dropped else entry.model(kind) if store.is_read else entry.decode(kind)
     except (SetpointError, TypeError, ValueError, RecursionError):
         return None
-    pass_.applied[address := (store.group_kind, key)] = None
+    pass_.applied[store.group_kind, key] = None
     pass_.subscribe(topics.watch(key, applied_lens(pass_.spec.manager)))
-    pass_.log_write("apply", address, "skipped")
+    pass_.log_write("apply", store.group_kind, key, "skipped")
     return result
 
 
@@ -86,13 +87,13 @@ def _is_stored(pass_: Pass, obj: Resource, owner: Any, entry: Entry) -> bool:
     del data["apiVersion"], data["kind"]
     wanted = data.pop("metadata")
     held, *parts = astuple(_decoder_for(("metadata", *data))(entry.raw))
-    annotations = held.annotations
+    labels, annotations = wanted.get("labels", EMPTY), held.annotations
     return (
         annotations.get(spec.digest_annotation) == digest
         and annotations.get(spec.owner_annotation) == (owner_mark(pass_) if is_marked else None)
         and held.owner_references == wanted.get("ownerReferences")
         and _COMPARED_METADATA.issuperset(wanted)
-        and ("labels" not in wanted or wanted["labels"].items() <= held.labels.items())
+        and (labels == held.labels or labels.items() <= held.labels.items())
         and ("annotations" not in wanted or wanted["annotations"].items() <= annotations.items())
         and "status" not in data
         and _is_sole_applier(spec.manager, held)
@@ -131,5 +132,5 @@ def skip_status(pass_: Pass, access: Access, obj: Any, status: object) -> bool:
         return False
     if state.store.entries.get(state.key) is not pass_.entry or encode(held) != encode(status):
         return False  # in Python, true equals 1
-    pass_.log_write("set_status", (state.store.group_kind, state.key), "skipped")
+    pass_.log_write("set_status", state.store.group_kind, state.key, "skipped")
     return True

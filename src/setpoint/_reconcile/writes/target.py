@@ -84,7 +84,7 @@ class Target(Struct, Generic[R], eq=False):
             self._result = "failed"
             if error is DecodeError:
                 self.watch(WHOLE)  # the key runs again when the object is mended (G9)
-        self.pass_.log_write(self.verb, self.address, self._result)
+        self.pass_.log_write(self.verb, self.store.group_kind, self.key, self._result)
         self.pass_.end_turn(self.address)
 
     def require_verb(self, verb: str) -> None:
