@@ -115,9 +115,9 @@ async def test_a_list_comes_in_pages(client, namespace, config, monkeypatch):
     monkeypatch.setattr(listing, "FIRST_PAGE", 2)
     monkeypatch.setattr(listing, "_LARGEST_PAGE_BYTES", 1)
     made = [await client.create(config(name)) for name in "abcde"]
-    before = client._api.requests.total()
+    before = sum(client._api.requests.values())
     assert await client.list(ConfigMap, namespace=namespace) == tuple(made)
-    assert client._api.requests.total() - before == 3
+    assert sum(client._api.requests.values()) - before == 3
 
 
 async def test_a_watch_gives_what_exists_and_then_every_change(client, namespace, config):

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections import Counter
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -66,7 +66,7 @@ class Api:
     def __init__(self, transport: Transport, environment: Environment | None = None) -> None:
         self.transport = transport
         self.environment = environment or Environment()
-        self.requests: Counter[tuple[str, int]] = Counter()  # by method and status; 0 for no answer
+        self.requests = defaultdict[tuple[str, int], int](int)  # by method and status; 0 for no answer
         self._fence: Fence | None = None
         self._share = _Share()
         self._limiter: TokenBucket | None = None

@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache, partial
 from random import Random
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -36,7 +36,7 @@ Propagation = Literal["Background", "Foreground", "Orphan"]
 _SERVER_KEYS = frozenset(SERVER_METADATA)
 
 
-class Patch(NamedTuple):
+class Patch(msgspec.Struct, gc=False):
     body: bytes
     content_type: str
 
@@ -211,14 +211,14 @@ def status_patch(old: Any, new: Any, stored: Entry, kind: type[Resource] = Resou
 
 def _first_status(status: Any, stored: Entry, kind: type[Resource]) -> Patch | None:
     """The patch for an object that has no status yet, if that is the status as it stands."""
-    if not _status_is_sent_as_encoded(kind, type(status)) or stored.raw.find(b'"status"') >= 0:
+    if not _status_is_sent_as_encoded(kind, status.__class__) or stored.raw.find(b'"status"') >= 0:
         return None
     body = encode({"status": status, "metadata": {"resourceVersion": str(stored.version)}})
     return Patch(body, MERGE) if body.find(b"null") < 0 else None  # which a merge patch cannot say
 
 
 @cache
-def _status_is_sent_as_encoded(kind: type[Resource], model: type[Any]) -> bool:
+def _status_is_sent_as_encoded(kind: type[Resource], model: Any) -> bool:
     return _is_sent_as_encoded(kind) and _holds_status(kind, model)
 
 

@@ -140,7 +140,7 @@ class Client:
             with suppress(ApiError, DecodeError):  # the apply has the last word
                 stored = await self._api.fetch(type(obj), key_of(obj))
                 if stored and (first := emptying_patch(data, stored, field_manager)):
-                    await self._api.send("PATCH", path.partition("?")[0], *first)
+                    await self._api.send("PATCH", path.partition("?")[0], first.body, first.content_type)
         return await self._patch(obj, path, bodies.Patch(bodies.apply_body(data), APPLY))
 
     async def update(self, old: R, new: R) -> R:
@@ -251,11 +251,11 @@ class Client:
         verbs = self._permit(kind, True)
         if verbs is None or "patch" in verbs or "update" not in verbs:
             self._require_verb(kind, "patch")
-            return await self._api.send("PATCH", path + suffix, *patch)
+            return await self._api.send("PATCH", path + suffix, patch.body, patch.content_type)
         if patch.content_type == APPLY:
             raise UsageError(f"apply needs the verb patch on {kind.kind}; add it to its Scope, or use update")
         stored = await self._api.send("GET", path + suffix if suffix == "/scale" else path)
-        return await self._api.send("PUT", path + suffix, *bodies.put_body(kind, stored, patch))
+        return await self._api.send("PUT", path + suffix, bodies.put_body(kind, stored, patch).body)
 
 
 def _differences(known: dict[Key, Entry], snapshot: Snapshot) -> list[tuple[str, Entry]]:

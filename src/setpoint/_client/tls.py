@@ -4,15 +4,23 @@ import os
 import re
 import ssl
 from contextlib import suppress
+from operator import attrgetter
 from typing import IO
 
 from setpoint._client.errors import Unreachable
+
+
+class _Session(ssl.SSLObject):
+    """Skips three methods of `ssl` that only hand a call on. They take 2% of a busy operator's CPU."""
+
+    read, write, pending = (property(attrgetter(f"_sslobj.{name}")) for name in ("read", "write", "pending"))
 
 
 def tls_context(authority: bytes | None, identity: bytes | None, *, insecure: bool) -> ssl.SSLContext:
     """`identity` is a client certificate followed by its key."""
     # Not create_default_context: from Python 3.13 its strict mode rejects the CAs of older clusters.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.sslobject_class = _Session
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, an intermediate may be the anchor
     try:

@@ -42,6 +42,9 @@ class Grant:
                 allowed = frozenset(VERBS) if scope._verbs is None else scope._verbs
                 self.verbs[informer.store] = allowed | self.verbs.get(informer.store, frozenset())
         self.stores = list(self.verbs)
+        self.is_limited = any(  # by a Scope's verbs or labels
+            store.terms or verbs != frozenset(VERBS) for store, verbs in self.verbs.items()
+        )
         self.store_for_all = self.stores[0] if len(self.stores) == 1 and self.stores[0].covers_all else None
         is_alone = len(self.stores) == 1 and "patch" in self.verbs[self.stores[0]]
         self.only_store = self.stores[0] if is_alone else None  # which every apply goes to

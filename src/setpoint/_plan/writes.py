@@ -122,7 +122,8 @@ class Writes:
             if body is None:
                 return wanted
             try:
-                answer = await self._server.send(Request(*request[:3], request.manager_only, *body))
+                changed = Request(*request[:3], request.manager_only, body.body, body.content_type)
+                answer = await self._server.send(changed)
             except Refused as refusal:
                 if (
                     refusal.code != 409

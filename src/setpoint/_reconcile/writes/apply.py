@@ -53,8 +53,9 @@ async def apply(
     target = target_of(pass_, access, "apply", obj)
     pass_.applied[target.address] = None
     async with target:
-        target.check_labels(obj.metadata.labels)
-        target.require_verb("patch")
+        if target.grant.is_limited:
+            target.check_labels(obj.metadata.labels)
+            target.require_verb("patch")
         one = _Apply(target, obj, owner, adopt, release, recreate)
         if target.grant.is_unlisted:
             await note_kind(pass_, target.kind)

@@ -90,7 +90,11 @@ class _Search:
         self._dry_runs += 1
         try:
             await self._target.cluster.api.send(
-                "PATCH", f"{self.path}&dryRun=All", *patch, fence=self._target.pass_.fence
+                "PATCH",
+                f"{self.path}&dryRun=All",
+                patch.body,
+                patch.content_type,
+                fence=self._target.pass_.fence,
             )
         except Invalid as refusal:
             self._errors.update(_names(field) for field, _ in refusal._fields)

@@ -164,13 +164,13 @@ class Target(Struct, Generic[R], eq=False):
     ) -> Entry:
         """Sends a request. After a refusal that shows the cache to be behind, `base` is current again."""
         pass_, base, cluster = self.pass_, self.base, self.cluster
-        body, content_type = patch
-        self.require_verb(_VERB_OF[method])
-        if self.owner is not None and may_need_a_look(pass_, self.owner, body, base):
-            await require_living_owner(pass_, cluster.cache, self.owner, body, base)
+        if self.grant.is_limited:
+            self.require_verb(_VERB_OF[method])
+        if self.owner is not None and not suffix and may_need_a_look(pass_, self.owner, patch.body, base):
+            await require_living_owner(pass_, cluster.cache, self.owner, patch.body, base)
         pass_.sent, began = True, cluster.environment.monotonic()
         try:
-            answer = await cluster.api.send(method, path, body, content_type, fence=pass_.fence)
+            answer = await cluster.api.send(method, path, patch.body, patch.content_type, fence=pass_.fence)
             if suffix == "/scale":
                 answer, guarded = await self._scaled(answer, guarded)
             entry, gone = self._read_answer(method, answer)
