@@ -158,7 +158,7 @@ class Cache:
     ) -> None:
         """Puts an answer where every reader will see it (G6). The last two are as in `Store.record`."""
         for store in self._stores.get((kind.api_version, kind.kind), ()):
-            if store.covers_all or store.covers(entry.key):
+            if store.covers(entry.key):
                 store.record(entry, author, base)
 
     def record_deletion(self, kind: type[Resource], entry: Entry) -> None:

@@ -45,7 +45,6 @@ class Grant:
         self.is_limited = any(  # by a Scope's verbs or labels
             store.terms or verbs != frozenset(VERBS) for store, verbs in self.verbs.items()
         )
-        self.store_for_all = self.stores[0] if len(self.stores) == 1 and self.stores[0].covers_all else None
         is_alone = len(self.stores) == 1 and "patch" in self.verbs[self.stores[0]]
         self.only_store = self.stores[0] if is_alone else None  # which every apply goes to
         writes_by_put = any("update" in verbs and "patch" not in verbs for verbs in self.verbs.values())

@@ -27,10 +27,10 @@ from setpoint._reconcile.writes.managed_fields import (
     records_of,
 )
 from setpoint._reconcile.writes.obstacles import clear_the_way, repair_manager
-from setpoint._reconcile.writes.owners import PASS_OBJECT, is_same_object
+from setpoint._reconcile.writes.owners import PASS_OBJECT, add_owner, is_same_object
 from setpoint._reconcile.writes.prune import note_kind, owner_mark
 from setpoint._reconcile.writes.recreation import delete_for_recreation, needs_recreating
-from setpoint._reconcile.writes.target import GUARDED_TRIES, Target, target_of
+from setpoint._reconcile.writes.target import GUARDED_TRIES, Target, target_at_once, target_of
 from setpoint._reconcile.writes.wanted import body_of, digest_of
 
 R = TypeVar("R", bound=Resource)
@@ -50,17 +50,40 @@ async def apply(
     is_dropped: bool,
 ) -> R:
     """A result that `is_dropped` by the caller is not decoded."""
-    target = target_of(pass_, access, "apply", obj)
+    at_once = target_at_once(pass_, access, "apply", obj)
+    target = at_once or target_of(pass_, access, "apply", obj)
     pass_.applied[target.address] = None
-    async with target:
-        if target.grant.is_limited:
+    with at_once or await target.in_turn():
+        entry = None
+        if at_once and owner is PASS_OBJECT and not release and (creation := _creation(target, obj)):
+            try:
+                entry = await target.patch(creation)
+            except Conflict:
+                entry = None  # it exists, and `base` is now that
+        if entry is None:
             target.check_labels(obj.metadata.labels)
             target.require_verb("patch")
-        one = _Apply(target, obj, owner, adopt, release, recreate)
-        if target.grant.is_unlisted:
-            await note_kind(pass_, target.kind)
-        entry = await one.run()
+            one = _Apply(target, obj, owner, adopt, release, recreate)
+            if target.grant.is_unlisted:
+                await note_kind(pass_, target.kind)
+            entry = await one.run()
         return obj if is_dropped else target.model(entry)
+
+
+def _creation(target: Target[R], obj: R) -> Patch | None:
+    """What `_Apply` would send for a new child of the pass's object, to which no key subscribes yet."""
+    pass_, spec = target.pass_, target.pass_.spec
+    if target.base is not None or target.key in target.store.topics.by_key:
+        return None
+    data = body_of(obj)
+    meta = data["metadata"]
+    if "status" in data or "ownerReferences" in meta or not add_owner(data, pass_.obj, PASS_OBJECT):
+        return None
+    digest = digest_of(digested_form(obj, data), is_secret(target.kind))
+    meta.setdefault("annotations", {})[spec.digest_annotation] = digest
+    meta["resourceVersion"] = _NEVER_MATCHES
+    target.watch(applied_lens(spec.manager))
+    return Patch(bodies.apply_body(data), APPLY)
 
 
 class _Apply(Generic[R]):
@@ -103,13 +126,7 @@ class _Apply(Generic[R]):
             # The pass's own object is subscribed to as well: that is how a second applier finds this key.
             target.watch(applied_lens(pass_.spec.manager), always=pass_.spec.wake_on is None)
             try:
-                if stored is not None:
-                    if entry := await self._amend(stored):
-                        return entry
-                    continue
-                target.require_verb("create")
-                entry = await self._send(self._with_annotations(self._initial, None))
-                if not self._released:
+                if entry := await self._try(stored):
                     return entry
             except (Conflict, NotFound) as error:
                 has_gone = self._is_own and (target.base is None or target.base.uid != pass_.uid)
@@ -117,8 +134,13 @@ class _Apply(Generic[R]):
                     raise
                 self._tries_left -= 1
 
-    async def _amend(self, stored: Tree) -> Entry | None:
-        target, body = self._target, self._with_annotations(self._data, stored)
+    async def _try(self, stored: Tree | None) -> Entry | None:
+        target = self._target
+        body = self._with_annotations(self._initial if stored is None else self._data, stored)
+        if stored is None:
+            target.require_verb("create")
+            entry = await self._send(body)
+            return None if self._released else entry
         if await self._prepare(stored):
             return None
         assert target.base is not None

@@ -42,9 +42,8 @@ async def report(pass_: Pass, verdict: Verdict) -> float | None:
     """Returns the seconds until a new message may be written, if it has to wait."""
     state, seen = pass_.state, pass_.entry
     assert pass_.spec.own is not None and seen is not None
-    async with target_at(
-        pass_, state.controller.access, "set_condition", pass_.spec.own._kind, state.key
-    ) as target:
+    target = target_at(pass_, state.controller.access, "set_condition", pass_.spec.own._kind, state.key)
+    with await target.in_turn():
         # A generation that the pass's own writes began is one that it has seen.
         latest = pass_.after_own_writes(target.address, str(seen.version)) or seen
         generation = latest.parsed()["metadata"].get("generation")

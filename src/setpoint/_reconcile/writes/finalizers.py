@@ -29,7 +29,8 @@ async def set_finalizers(
     automatic: bool = False,
 ) -> R:
     """An `automatic` one is not added to an object that is being deleted."""
-    async with target_of(pass_, access, "add_finalizer" if add else "remove_finalizer", obj) as target:
+    verb = "add_finalizer" if add else "remove_finalizer"
+    with await target_of(pass_, access, verb, obj).in_turn() as target:
         for name in [add] if add else remove:
             target.watch(Finalizer(name), always=automatic and pass_.spec.wake_on is not None)
         entry = await _write(target, obj.metadata.uid, obj.metadata.resource_version, add, remove, automatic)
@@ -44,7 +45,7 @@ async def release_if_outside(pass_: Pass) -> None:
     entry = await access.cluster.cache.refresh(kind, state.key)
     if entry is None or not is_stranded(spec, entry):
         return
-    async with target_at(pass_, access, "remove_finalizer", kind, state.key) as target:
+    with await target_at(pass_, access, "remove_finalizer", kind, state.key).in_turn() as target:
         target.base = entry
         await _write(target, entry.uid, None, None, spec.finalizers, False)
     meta = ObjectMeta(namespace=state.key[0] or None, name=state.key[1], uid=entry.uid)

@@ -105,7 +105,7 @@ async def _prune_kind(pass_: Pass, access: Access, kind: type[Resource]) -> bool
 
 async def _delete(pass_: Pass, access: Access, kind: type[Resource], key: Key) -> None:
     """Always guarded by the version that was judged: someone may have taken the child since."""
-    async with target_at(pass_, access, "prune", kind, key) as target:
+    with await target_at(pass_, access, "prune", kind, key).in_turn() as target:
         for tries_left in reversed(range(2 * GUARDED_TRIES)):
             base = target.base
             if base is None or base.deleting or target.address in pass_.applied or not _is_child(pass_, base):
@@ -174,7 +174,8 @@ async def _write_note(pass_: Pass, dropped: set[str]) -> None:
     if spec.own is None:
         pass_.services.singleton_kinds[spec.name] = (_noted(pass_) - dropped) | pass_.unlisted
         return
-    async with target_at(pass_, state.controller.access, "note_kinds", spec.own._kind, state.key) as target:
+    target = target_at(pass_, state.controller.access, "note_kinds", spec.own._kind, state.key)
+    with await target.in_turn():
         for tries_left in reversed(range(2 * GUARDED_TRIES)):
             base = await target.at_least(pass_.uid, None)
             noted = _noted(pass_, base)

@@ -41,7 +41,7 @@ _NOT_LOOKED_UP: Any = None
 
 
 class Target(Struct, Generic[R], eq=False):
-    """Use as `async with`. `base` is the version that the write starts from, or None if there is none.
+    """Use in `with`, once it has its turn. `base` is the version that the write starts from, if any.
 
     Within the block no other write of the pass goes to this object. Each answer is in the cache before the
     write returns (G6), and a write whose fate is unknown is noted for the key's next pass.
@@ -53,7 +53,6 @@ class Target(Struct, Generic[R], eq=False):
     cluster: Cluster
     grant: Grant
     store: Store
-    verbs: frozenset[str]  # that its Scope allows
     key: Key
     address: Address
     pass_object: Resource | None  # it is no owner in another cluster
@@ -68,18 +67,21 @@ class Target(Struct, Generic[R], eq=False):
     def __str__(self) -> str:
         return address_text(self.address)
 
-    async def __aenter__(self) -> Self:
-        pass_, api = self.pass_, self.cluster.api
+    async def in_turn(self) -> Self:
+        pass_ = self.pass_
         if not self.grant.is_certain:
             pass_.check_open()
             await wait_until_writable(pass_, self.grant)
-        self.endpoint = api.endpoints.get(self.kind) or await api.endpoint(self.kind)
+        self.endpoint = await self.cluster.api.endpoint(self.kind)
         while (turn := pass_.take_turn(self.address)) is not None:
             await turn
         self.base = self.store.entries.get(self.key)
         return self
 
-    async def __aexit__(self, error: object, *details: object) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, value: object, traceback: object) -> None:
         if error is not None:
             self._result = "failed"
             if error is DecodeError:
@@ -88,7 +90,7 @@ class Target(Struct, Generic[R], eq=False):
         self.pass_.end_turn(self.address)
 
     def require_verb(self, verb: str) -> None:
-        if verb not in self.verbs:
+        if verb not in self.grant.verbs[self.store]:
             cure = ", or use create and update" if (self.verb, verb) == ("apply", "patch") else ""
             raise UsageError(
                 f"{self.verb} of {self} needs the verb {verb}; add it to the verbs of its Scope{cure}"
@@ -148,8 +150,10 @@ class Target(Struct, Generic[R], eq=False):
     def patch(self, patch: Patch, suffix: str = "", guarded: bool = True) -> Awaitable[Entry]:
         if patch.content_type == APPLY:
             return self.write("PATCH", f"{self.path()}&force=true", patch, guarded)
-        if "patch" not in self.verbs and "update" in self.verbs:
-            return self._put(patch, suffix)
+        if self.grant.is_limited:
+            verbs = self.grant.verbs[self.store]
+            if "patch" not in verbs and "update" in verbs:
+                return self._put(patch, suffix)
         return self.write("PATCH", self.path(suffix), patch, guarded, suffix)
 
     async def _put(self, patch: Patch, suffix: str) -> Entry:
@@ -245,12 +249,12 @@ def target_at(
     pass_: Pass, access: Access, verb: str, kind: type[R], key: Key, labels: Mapping[str, str] = EMPTY
 ) -> Target[R]:
     grant, cluster = access.grant(kind, True), access.cluster
-    store = grant.store_for_all or _store_for(grant, key, labels)
+    store = _store_for(grant, key, labels)
     if (held := store.entries.get(key)) is not None:
         key = held.key  # the journal keeps it
     owner = None if cluster.cache.is_remote else pass_.obj
     address = store.group_kind, key
-    return Target(pass_, verb, kind, cluster, grant, store, grant.verbs[store], key, address, owner, owner)
+    return Target(pass_, verb, kind, cluster, grant, store, key, address, owner, owner)
 
 
 def target_of(pass_: Pass, access: Access, verb: str, obj: R, name: str | None = None) -> Target[R]:
@@ -258,6 +262,22 @@ def target_of(pass_: Pass, access: Access, verb: str, obj: R, name: str | None =
     kind, meta = type(obj), obj.metadata
     key = checked_key(kind, name or meta.name, meta.namespace)
     return target_at(pass_, access, verb, kind, key, meta.labels)
+
+
+def target_at_once(pass_: Pass, access: Access, verb: str, obj: R) -> Target[R] | None:
+    """`target_of`, with its turn taken, if there is nothing to wait for and its Scope is a plain one."""
+    grant, cluster = access.grants.get((kind := type(obj), True)), access.cluster
+    if grant is None or grant.is_limited or not grant.is_certain or pass_.busy or pass_.ended:
+        return None
+    store, endpoint = grant.only_store, cluster.api.endpoints.get(kind)
+    key = checked_key(kind, obj.metadata.name, obj.metadata.namespace)
+    if store is None or endpoint is None or not store.covers(key):
+        return None
+    if (base := store.entries.get(key)) is not None:
+        key = base.key
+    pass_.take_turn(address := (store.group_kind, key))
+    owner = pass_.obj
+    return Target(pass_, verb, kind, cluster, grant, store, key, address, owner, owner, base, endpoint)
 
 
 def _store_for(grant: Grant, key: Key, labels: Mapping[str, str]) -> Store:

@@ -17,7 +17,7 @@ from setpoint._model.resource import Resource, Untyped
 from setpoint._model.wire import encode, to_json
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.writes.conditions import with_managed_parts
-from setpoint._reconcile.writes.target import GUARDED_TRIES, Target, target_of
+from setpoint._reconcile.writes.target import GUARDED_TRIES, Target, target_at_once, target_of
 
 R = TypeVar("R", bound=Resource)
 
@@ -34,7 +34,7 @@ async def create(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bo
             access.cluster.cache, type(obj), meta.namespace or "", meta.generate_name
         )
         data["metadata"]["name"] = earlier or bodies.generated_name(meta.generate_name, random)
-    async with target_of(pass_, access, "create", obj, data["metadata"].get("name")) as target:
+    with await target_of(pass_, access, "create", obj, data["metadata"].get("name")).in_turn() as target:
         target.check_labels(meta.labels)
         target.set_owner(data, owner)
         if target.endpoint.has_status:
@@ -47,7 +47,7 @@ async def create(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bo
 
 async def delete(pass_: Pass, access: Access, obj: Resource, propagation: str) -> None:
     bodies.check_propagation(propagation)
-    async with target_of(pass_, access, "delete", obj) as target:
+    with await target_of(pass_, access, "delete", obj).in_turn() as target:
         target.watch(EXISTENCE)
         uid, version = obj.metadata.uid, obj.metadata.resource_version
         if uid and not (target.base and target.base.uid == uid):
@@ -74,7 +74,7 @@ async def delete(pass_: Pass, access: Access, obj: Resource, propagation: str) -
 
 async def update(pass_: Pass, access: Access, old: R, new: R) -> R:
     bodies.check_update(old, new)
-    async with target_of(pass_, access, "update", old) as target:
+    with await target_of(pass_, access, "update", old).in_turn() as target:
         lens = fields_lens(tuple(_touched(old, new)))
         target.watch(lens)
         base = await _at_least(target, old)
@@ -88,18 +88,21 @@ async def update(pass_: Pass, access: Access, old: R, new: R) -> R:
 
 
 async def set_status(pass_: Pass, access: Access, obj: R, status: object, is_dropped: bool) -> R:
-    async with target_of(pass_, access, "set_status", obj) as target:
-        bodies.check_was_read(obj, "set_status")
+    target = target_at_once(pass_, access, "set_status", obj)
+    with target or await target_of(pass_, access, "set_status", obj).in_turn() as target:
+        base, operator = target.base, pass_.services.operator
+        is_as_read = base is pass_.entry and obj is pass_.obj
+        if not is_as_read:
+            bodies.check_was_read(obj, "set_status")
+            if latest := pass_.after_own_writes(target.address, obj.metadata.resource_version or ""):
+                obj = target.model(latest)
         wanted = bodies.checked_status(obj, status)
         target.watch(STATUS)
-        if latest := pass_.after_own_writes(target.address, obj.metadata.resource_version or ""):
-            obj = target.model(latest)
-        if not access.cluster.cache.is_remote:
-            wanted = with_managed_parts(pass_.services.operator, obj, wanted)
-        base, meta = target.base, obj.metadata
-        if base is None or base.uid != meta.uid or str(base.version) != meta.resource_version:
+        if operator.conditions and not target.grant.is_remote:
+            wanted = with_managed_parts(operator, obj, wanted)
+        if base is None or not is_as_read:
             base = await _at_least(target, obj)
-            if str(base.version) != meta.resource_version:
+            if str(base.version) != obj.metadata.resource_version:
                 current = target.model(base)
                 if bodies.status_of(obj) == wanted == bodies.status_of(current):
                     return current
@@ -120,7 +123,7 @@ async def patch(
     target = target_of(pass_, access, "patch", obj)
     if suffix or body.keys() - {"metadata"}:
         target.grant.need_whole_objects()
-    async with target:
+    with await target.in_turn():
         if "status" in body and target.endpoint.has_status and not suffix:
             raise UsageError(f"the server would ignore a patch of the status of {target}; use set_status")
         stored_form = _replicas_in(target.kind, body) if subresource == "scale" else body
