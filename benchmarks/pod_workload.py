@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
+from statistics import mean
 from typing import Any, TypeVar
 
 from benchmarks.measuring import Figures, Process, Rig, rig
@@ -88,6 +89,7 @@ class PodTrial:
         self.name, self.figures, self.running = name, Figures(), ExitStack()
         self._sets, self._bench, self.client, self._arguments = sets, bench, client, arguments
         self._pods: list[str] = []
+        self._restarts: list[float] = []
         self._empty_mib = self._used = 0.0
 
     async def make(self) -> None:
@@ -108,11 +110,14 @@ class PodTrial:
         await self.finish("no matter, CPU s", ready=REPLICAS)
 
     async def restart(self) -> None:
+        """Its figure is the mean of all so far."""
         self.running.close()
         self._start()
         self._used = 0.0
         await asyncio.sleep(2)
         await self.finish("restart, CPU s", ready=REPLICAS)
+        self._restarts.append(self.figures["restart, CPU s"])
+        self.figures["restart, CPU s"] = mean(self._restarts)
 
     def _start(self) -> Process:
         if self.name == "Go":

@@ -7,18 +7,19 @@ from pathlib import Path
 
 from benchmarks.chart import draw
 from benchmarks.measuring import Figures
-from benchmarks.pod_workload import PHASES, prepared
+from benchmarks.pod_workload import PHASES, PodTrial, prepared
 from benchmarks.table import tabulate
 
 CONTENDERS = ("setpoint", "Go")
 COLUMNS = ("make, CPU s", "ready, CPU s", "no matter, CPU s", "restart, CPU s", "added MiB")
+RESTARTS = 5  # one alone lasts a second, and mostly shows how fast the machine was just then
 
 
 async def one_round(names: Iterable[str], sets: int) -> dict[str, Figures]:
     """The contenders take turns at each phase, since a shared machine's speed drifts."""
     async with AsyncExitStack() as stack:
         trials = [await stack.enter_async_context(prepared(name, sets)) for name in names]
-        for phase in PHASES:
+        for phase in (*PHASES, *[PodTrial.restart] * (RESTARTS - 1)):
             for trial in trials:
                 await phase(trial)
         return {trial.name: trial.figures for trial in trials}

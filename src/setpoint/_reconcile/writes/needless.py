@@ -6,10 +6,9 @@ the last word and raises the errors.
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import msgspec
-from msgspec.structs import astuple
 
 from setpoint._client.entry import Entry
 from setpoint._cluster.access import Access
@@ -17,7 +16,7 @@ from setpoint._model.base import Model
 from setpoint._model.blanks import digested_form
 from setpoint._model.errors import SetpointError
 from setpoint._model.frozen import EMPTY
-from setpoint._model.resource import Resource, is_secret
+from setpoint._model.resource import Resource, Untyped, is_secret
 from setpoint._model.selectors import satisfies
 from setpoint._model.wire import encode
 from setpoint._reconcile.passes import Pass
@@ -47,11 +46,11 @@ class _Metadata(msgspec.Struct, rename="camel", gc=False):
 
 
 @lru_cache(maxsize=256)
-def _decoder_for(parts: tuple[str, ...]) -> Callable[[bytes], Any]:
-    """Reads those top-level parts in one scan, with no limit: only the body's levels are looked at."""
-    fields = [(f"part_{at}", _Metadata if name == "metadata" else Any) for at, name in enumerate(parts)]
-    names = {field: name for (field, _), name in zip(fields, parts, strict=True)}
-    return msgspec.json.Decoder(msgspec.defstruct("Stored", fields, rename=names, gc=False)).decode
+def _decoder_for(fields: tuple[str, ...]) -> Callable[[bytes], dict[str, Any]]:
+    """Reads those top-level fields in one scan, with no limit: only the body's levels are looked at."""
+    types = {**{name: Any for name in fields if name != "status"}, "metadata": _Metadata}
+    shape = TypedDict("shape", types, total=False)  # type: ignore[misc]
+    return msgspec.json.Decoder(shape).decode  # type: ignore[return-value]
 
 
 def skip_apply(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bool) -> R | None:
@@ -81,13 +80,16 @@ def skip_apply(pass_: Pass, access: Access, obj: R, owner: Any, is_dropped: bool
 
 def _is_stored(pass_: Pass, obj: Resource, owner: Any, entry: Entry) -> bool:
     """Whether all of the body is there, in an object in which nobody else has a field."""
-    spec, data = pass_.spec, body_of(obj)
-    is_marked = not add_owner(data, pass_.obj, owner) and owner is PASS_OBJECT
-    digest = digest_of(digested_form(obj, data), is_secret(type(obj)))
+    kind, spec = type(obj), pass_.spec
+    fields = tuple(obj.body) if isinstance(obj, Untyped) else kind.__struct_encode_fields__
+    stored = _decoder_for(fields)(entry.raw)
+    if not _is_sole_applier(spec.manager, held := stored.pop("metadata")):
+        return False
+    is_marked = not add_owner(data := body_of(obj), pass_.obj, owner) and owner is PASS_OBJECT
+    digest = digest_of(digested_form(obj, data), is_secret(kind))
     del data["apiVersion"], data["kind"]
-    wanted = data.pop("metadata")
-    held, *parts = astuple(_decoder_for(("metadata", *data))(entry.raw))
-    labels, annotations = wanted.get("labels", EMPTY), held.annotations
+    wanted, annotations = data.pop("metadata"), held.annotations
+    labels = wanted.get("labels", EMPTY)
     return (
         annotations.get(spec.digest_annotation) == digest
         and annotations.get(spec.owner_annotation) == (owner_mark(pass_) if is_marked else None)
@@ -95,9 +97,7 @@ def _is_stored(pass_: Pass, obj: Resource, owner: Any, entry: Entry) -> bool:
         and _COMPARED_METADATA.issuperset(wanted)
         and (labels == held.labels or labels.items() <= held.labels.items())
         and ("annotations" not in wanted or wanted["annotations"].items() <= annotations.items())
-        and "status" not in data
-        and _is_sole_applier(spec.manager, held)
-        and _holds(parts, [*data.values()])
+        and (stored == data or all(name in stored and _holds(stored[name], data[name]) for name in data))
     )
 
 
