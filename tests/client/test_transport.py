@@ -140,6 +140,30 @@ async def test_a_damaged_gzip_body_counts_as_no_answer():
         assert api.requests == {("GET", 0): 1, ("GET", 200): 1}
 
 
+async def test_a_short_limit_holds_after_a_long_one_and_a_long_one_after_a_short_one():
+    async with scripted([reply()], [HANG], [reply()], [HANG]) as api:
+        await api.send("POST", "/", timeout=30)
+        with pytest.raises(Unreachable, match="no answer within 0 s"):
+            await api.send("POST", "/", timeout=0.05)
+        await api.send("POST", "/", timeout=0.3)
+        with pytest.raises(Unreachable, match="no answer within 1 s"):
+            await api.send("POST", "/", timeout=0.6)
+        assert api.heard == [1, 1, 2, 2]
+
+
+async def test_answers_that_arrive_in_turns_do_not_mix():
+    bodies = [bytes([letter]) * 40_000 for letter in b"abcd"]
+    chance = random.Random(0)
+    async with scripted(*(list(cut_up(reply(body=each), chance, 3000)) for each in bodies)) as api:
+        assert sorted(await asyncio.gather(*(api.send("GET", "/") for _ in bodies))) == bodies
+
+
+async def test_an_answer_to_no_request_never_passes_for_the_next():
+    async with scripted([reply(body=b"one") + reply(body=b"stray")], [reply(body=b"two")]) as api:
+        assert [await api.send("GET", "/"), await api.send("GET", "/")] == [b"one", b"two"]
+        assert api.heard == [1, 2]
+
+
 async def test_a_cancelled_requests_answer_never_reaches_the_next():
     async with scripted([HANG], [reply(body=b"second")]) as api:
         first = asyncio.create_task(api.send("GET", "/"))

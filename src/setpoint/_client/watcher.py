@@ -4,6 +4,7 @@ It resumes a watch that ends, and lists again when it cannot. It keeps no object
 """
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import NamedTuple
@@ -65,9 +66,13 @@ class _Event(msgspec.Struct, gc=False):
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
+_start_in_go = re.compile(rb'{"type":"(ADDED|MODIFIED)","object":').match
 
 
 def _event_in(line: bytes) -> tuple[str, bytes]:
+    """An event as Go writes it is cut, since scanning a large object is much of what an event costs."""
+    if (start := _start_in_go(line)) and line.endswith(b"}}"):
+        return start[1].decode(), line[start.end() : -1]
     try:
         event = _decode_event(line)
         return event.type, bytes(event.object)
