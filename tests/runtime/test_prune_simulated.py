@@ -140,7 +140,7 @@ def test_it_deletes_all_that_is_unwanted_and_nothing_else():
 
 
 def test_also_across_handovers_between_replicas():
-    for seed in range(seed_count(6)):
+    for seed in (*range(seed_count(6)), 47):  # 47 begins a pass while another's AnyKind is being listed
         play(seed, replicas=2)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
+from setpoint._cache.availability import State
 from setpoint._client.entry import Key
 from setpoint._reconcile.keys import KeyState
 from setpoint._reconcile.passes import Pass
@@ -31,8 +32,15 @@ class Handovers:
                 Finding("overlap", f"{who} begins a pass of {state} while {other[0]} is in one")
             )
         self._running[key] = who, is_alive, state
+        cache = state.controller.access.cluster.cache
+        # A pass may begin while a kind that is started on demand is still being listed, but cannot use it.
+        unusable = {
+            each.store
+            for each in cache.informers.values()
+            if not each.required and each.availability.state is not State.SYNCED
+        }
         for (api_version, kind, name), write in self._writes.get(key, {}).items():
-            for store in state.controller.access.cluster.cache.stores_of(api_version, kind):
+            for store in (each for each in cache.stores_of(api_version, kind) if each not in unusable):
                 entry = store.entries.get(name)
                 known = max(store.resource_version, entry.version if entry else -1)
                 if write.who != who and store.covers(name) and known < write.version:
