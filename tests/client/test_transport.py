@@ -158,8 +158,9 @@ async def test_answers_that_arrive_in_turns_do_not_mix():
         assert sorted(await asyncio.gather(*(api.send("GET", "/") for _ in bodies))) == bodies
 
 
-async def test_an_answer_to_no_request_never_passes_for_the_next():
-    async with scripted([reply(body=b"one") + reply(body=b"stray")], [reply(body=b"two")]) as api:
+@pytest.mark.parametrize("stray", [reply(body=b"stray"), b"HTTP/1.1 2"], ids=["whole", "begun"])
+async def test_an_answer_to_no_request_never_passes_for_the_next(stray):
+    async with scripted([reply(body=b"one") + stray], [reply(body=b"two")]) as api:
         assert [await api.send("GET", "/"), await api.send("GET", "/")] == [b"one", b"two"]
         assert api.heard == [1, 2]
 

@@ -77,7 +77,7 @@ class Connection(asyncio.BufferedProtocol):
         """Sends a request, and gives its `progress`. It fails with `TimeoutError` after `timeout` seconds."""
         self._sent_at = now = self._loop.time()
         self._limit, self._streaming = timeout, streaming
-        self.status, self.complete, self._head = 0, False, b""
+        self.status, self.complete, self.reusable, self._head = 0, False, False, b""
         if now + timeout < self._timer_at:  # one timer serves many requests, as most end long before it does
             self._set_timer()
         self.socket.write(request)
@@ -206,9 +206,12 @@ class Connection(asyncio.BufferedProtocol):
 
     # What the parser calls.
 
-    def on_headers_complete(self) -> None:
-        if self.complete or self._parser is None:
+    def on_message_begin(self) -> None:
+        if self.complete:
             raise ConnectionError("an answer to no request")
+
+    def on_headers_complete(self) -> None:
+        assert self._parser is not None
         self.status = self._parser.get_status_code()
 
     def on_message_complete(self) -> None:

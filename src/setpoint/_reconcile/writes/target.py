@@ -170,7 +170,7 @@ class Target(Struct, Generic[R], eq=False):
         pass_, base, cluster = self.pass_, self.base, self.cluster
         if self.grant.is_limited:
             self.require_verb(_VERB_OF[method])
-        if self.owner is not None and not suffix and may_need_a_look(pass_, self.owner, patch.body, base):
+        if self.owner is not None and may_need_a_look(pass_, self.owner, patch.body, base):
             await require_living_owner(pass_, cluster.cache, self.owner, patch.body, base)
         pass_.sent, began = True, cluster.environment.monotonic()
         try:
