@@ -157,7 +157,7 @@ class Cache:
         self, kind: type[Resource], entry: Entry, author: object = None, base: Entry | None = None
     ) -> None:
         """Puts an answer where every reader will see it (G6). The last two are as in `Store.record`."""
-        for store in self._stores.get((kind.api_version, kind.kind), ()):
+        for store in self.stores_of(kind.api_version, kind.kind):
             if store.covers(entry.key):
                 store.record(entry, author, base)
 

@@ -38,10 +38,7 @@ class Endpoint(Struct, frozen=True):
         return f"{self.root}/{self.plural}"
 
     def item(self, key: Key) -> str:
-        namespace, name = key
-        if namespace:
-            return f"{self.root}/namespaces/{_segment(namespace)}/{self.plural}/{_segment(name)}"
-        return f"{self.root}/{self.plural}/{_segment(name)}"
+        return f"{self.collection(key[0])}/{_segment(key[1])}"
 
 
 def check_namespace(kind: type[Resource], namespace: str | None) -> None:

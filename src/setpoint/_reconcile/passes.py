@@ -42,7 +42,7 @@ class Pass(Reader, kw_only=True):
     sent: bool = False
     write_log: WriteLog = ()
     busy: dict[Address, list[asyncio.Future[None]]] = {}  # being written, and who waits
-    _unsure: tuple[Changed, ...] = ()
+    _unsure: list[Changed] = []
     _own: dict[Address, list[tuple[Entry | None, Entry | None]]] = {}  # before and after each of its writes
 
     @property
@@ -65,7 +65,7 @@ class Pass(Reader, kw_only=True):
         elif self.busy and isinstance(cause, Changed) and cause.change.address in self.busy:
             # The event of our own write can overtake its answer, so this is judged when the write ends.
             if not self._is_own(cause):
-                self._unsure += (cause,)
+                self._unsure.append(cause)
         else:
             self.state.add_cause(self.causes, cause)
 
@@ -94,8 +94,7 @@ class Pass(Reader, kw_only=True):
         """None if the turn is ours; otherwise what to wait for before asking again."""
         if address in self.busy:
             return self._wait_for(address)
-        if self.ended:
-            self.check_open()
+        self.check_open()
         self.busy[address] = []
         return None
 
@@ -116,7 +115,7 @@ class Pass(Reader, kw_only=True):
             if not waiter.done():
                 waiter.set_result(None)
         if self._unsure:
-            unsure, self._unsure = self._unsure, ()
+            unsure, self._unsure = self._unsure, []
             for cause in unsure:
                 if not self._is_own(cause):
                     self.wake(cause)

@@ -35,13 +35,13 @@ def is_namesake(one: Reference, other: Reference) -> bool:
 
 
 def is_same_object(data: dict[str, Any], obj: Resource | None) -> bool:
-    if obj is None or data["kind"] != obj.kind:
-        return False
     meta = data["metadata"]
-    return (meta.get("name"), meta.get("namespace") or None) == (
-        obj.metadata.name,
-        obj.metadata.namespace,
-    ) and group_of(data["apiVersion"]) == group_of(obj.api_version)
+    return (
+        obj is not None
+        and data["kind"] == obj.kind
+        and (meta.get("name"), meta.get("namespace") or None) == (obj.metadata.name, obj.metadata.namespace)
+        and group_of(data["apiVersion"]) == group_of(obj.api_version)
+    )
 
 
 def add_owner(data: dict[str, Any], pass_object: Resource | None, owner: Any) -> bool:

@@ -28,7 +28,7 @@ from setpoint._reconcile.fights import note_write
 from setpoint._reconcile.passes import Pass
 from setpoint._reconcile.uncertain import wait_until_writable
 from setpoint._reconcile.writes.adoption import may_need_a_look, require_living_owner
-from setpoint._reconcile.writes.owners import PASS_OBJECT, add_owner
+from setpoint._reconcile.writes.owners import add_owner
 
 R = TypeVar("R", bound=Resource)
 
@@ -110,7 +110,7 @@ class Target(Struct, Generic[R], eq=False):
 
     def set_owner(self, data: dict[str, Any], owner: Any) -> bool:
         """As `add_owner`."""
-        if owner is not PASS_OBJECT and isinstance(owner, Resource):
+        if isinstance(owner, Resource):
             if self.cluster.cache.is_remote and self.pass_.uid and owner.metadata.uid == self.pass_.uid:
                 raise UsageError(f"the pass's object cannot own {self}; leave owner= out, and use prune")
             self.owner = owner
@@ -150,10 +150,9 @@ class Target(Struct, Generic[R], eq=False):
     def patch(self, patch: Patch, suffix: str = "", guarded: bool = True) -> Awaitable[Entry]:
         if patch.content_type == APPLY:
             return self.write("PATCH", f"{self.path()}&force=true", patch, guarded)
-        if self.grant.is_limited:
-            verbs = self.grant.verbs[self.store]
-            if "patch" not in verbs and "update" in verbs:
-                return self._put(patch, suffix)
+        verbs = self.grant.verbs[self.store]
+        if "patch" not in verbs and "update" in verbs:
+            return self._put(patch, suffix)
         return self.write("PATCH", self.path(suffix), patch, guarded, suffix)
 
     async def _put(self, patch: Patch, suffix: str) -> Entry:
@@ -168,8 +167,7 @@ class Target(Struct, Generic[R], eq=False):
     ) -> Entry:
         """Sends a request. After a refusal that shows the cache to be behind, `base` is current again."""
         pass_, base, cluster = self.pass_, self.base, self.cluster
-        if self.grant.is_limited:
-            self.require_verb(_VERB_OF[method])
+        self.require_verb(_VERB_OF[method])
         if self.owner is not None and may_need_a_look(pass_, self.owner, patch.body, base):
             await require_living_owner(pass_, cluster.cache, self.owner, patch.body, base)
         pass_.sent, began = True, cluster.environment.monotonic()
@@ -239,8 +237,6 @@ class Target(Struct, Generic[R], eq=False):
                 return self.base, True
         entry = entry_from(raw)
         entry.key = self.key
-        if not entry.deleting:
-            return entry, False
         # A Namespace also waits for the finalizers in its spec.
         return entry, entry.ends_deletion() and (self.kind.api_version, self.kind.kind) != ("v1", "Namespace")
 
