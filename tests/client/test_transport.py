@@ -202,10 +202,22 @@ async def test_a_warning_is_logged_once(caplog):
 def test_only_a_watch_that_stays_busy_is_rested():
     pace = Pace()
     assert not any(pace.rest_after(step / 90, 1, 1000, 0) for step in range(200))
-    rests = [pace.rest_after(10 + step / 500, 1, 1000, 0) for step in range(33)]
-    assert list(map(bool, rests)) == [False] * 31 + [True] * 2
-    assert not pace.rest_after(10.1, 20, 200_000, 0)  # behind, so it reads on
-    assert not pace.rest_after(11, 1, 1000, 0)
+    rests = [pace.rest_after(10 + step / 500, 1, 1000, 0) for step in range(21)]
+    assert list(map(bool, rests)) == [False] * 19 + [True] * 2
+    assert not pace.rest_after(10.08, 20, 200_000, 0)  # behind, so it reads on
+    assert pace.rest_after(10.081, 1, 1000, 0)
+    assert pace.rest_after(11, 20, 20_000, 0)  # the process was throttled, and the watch is as busy as ever
+    assert not pace.rest_after(12, 1, 1000, 0)
+
+
+@pytest.mark.parametrize("round_trip", [0.002, 0.007, 0.015])
+def test_edits_that_each_wait_for_their_status_are_rarely_held_back(round_trip):
+    pace, now, held = Pace(), 1.0, 0
+    for edit in range(2000):
+        rest = pace.rest_after(now, 2, 2000, writes=2 * edit)  # the last status, and the next edit
+        held += rest > round_trip
+        now += max(rest, round_trip)
+    assert held <= 20
 
 
 def test_busy_watches_wake_together_and_echoes_wait_longer():

@@ -3,19 +3,24 @@
 While events come faster than 100 a second, the watch is read every 40 ms. If they are no more than the
 process's own writes, they are most likely echoes of what the cache has already, and it is read every 80 ms.
 A slower watch, and the first events of a burst, are never held back.
-"""
 
-from collections import deque
+A rest that gathers too little ends the batching, and doubles the burst that it takes to begin again. So a
+client that waits for each answer before its next edit is rarely kept waiting, however fast it goes.
+"""
 
 _PERIOD, _ECHO_PERIOD = 0.04, 0.08
 _EARLY_SECONDS = 0.002  # by which a timer may fire before its time
-_EVENTS, _BUSY_SECONDS = 32, 0.32  # that many, within that time, make it busy
+_TELLING_SECONDS = 0.03  # a shorter rest says little about the rate
+_BUSY_RATE = 100
+_SMALLEST_BURST, _LARGEST_BURST = 16, 1024  # in events beyond those that `_BUSY_RATE` accounts for
 _BACKLOG_BYTES = 96 << 10  # in one batch: the socket's buffer may be full, and the server waiting
 
 
 class Pace:
     def __init__(self) -> None:
-        self._arrivals: deque[float] = deque(maxlen=_EVENTS)
+        self._is_busy = False
+        self._burst, self._enough = 0.0, _SMALLEST_BURST
+        self._read_at = self._rest = 0.0
         self._writes = 0
 
     def rest_after(self, now: float, events: int, size: int, writes: int) -> float:
@@ -23,9 +28,17 @@ class Pace:
 
         Rests end at multiples of the period, so that one wake-up serves all busy watches.
         """
-        arrivals, is_echo, self._writes = self._arrivals, events <= writes - self._writes, writes
-        arrivals.extend([now] * events)
-        if size >= _BACKLOG_BYTES or len(arrivals) < _EVENTS or now - arrivals[0] >= _BUSY_SECONDS:
-            return 0.0
-        period = _ECHO_PERIOD if is_echo else _PERIOD
-        return period - (now + _EARLY_SECONDS) % period + _EARLY_SECONDS
+        self._count(events, now - self._read_at)
+        period = _ECHO_PERIOD if events <= writes - self._writes else _PERIOD
+        self._read_at, self._writes, self._rest = now, writes, 0.0
+        if self._is_busy and size < _BACKLOG_BYTES:
+            self._rest = period - (now + _EARLY_SECONDS) % period + _EARLY_SECONDS
+        return self._rest
+
+    def _count(self, events: int, seconds: float) -> None:
+        if not self._is_busy:
+            self._burst = max(0.0, self._burst - seconds * _BUSY_RATE) + events
+            self._is_busy = self._burst >= self._enough
+        elif min(self._rest, seconds) > _TELLING_SECONDS:
+            self._is_busy, self._burst = events >= self._rest * _BUSY_RATE, 0.0
+            self._enough = _SMALLEST_BURST if self._is_busy else min(2 * self._enough, _LARGEST_BURST)
