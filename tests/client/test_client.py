@@ -134,3 +134,11 @@ async def test_the_servers_warnings_are_shown(client, namespace, caplog):
     meta = ObjectMeta(name="c", namespace=namespace)
     await client.create(untyped("v1", "ConfigMap")(metadata=meta, body={"dtaa": {}}))
     assert 'unknown field "dtaa"' in caplog.text
+
+
+async def test_an_apply_with_an_unknown_field_is_refused(client, namespace):
+    misspelt = untyped("v1", "ConfigMap")(
+        metadata=ObjectMeta(name="c", namespace=namespace), body={"dtaa": {}}
+    )
+    with pytest.raises(ApiError, match="dtaa"):
+        await client.apply(misspelt, field_manager="test")

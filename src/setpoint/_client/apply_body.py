@@ -1,4 +1,4 @@
-"""The bytes of a server-side apply, which the server reads differently from every other write."""
+"""The query and bytes of a server-side apply, which the server reads differently from every other write."""
 
 import re
 from contextlib import suppress
@@ -6,6 +6,10 @@ from typing import Any
 
 from setpoint._model.errors import DecodeError
 from setpoint._model.wire import encode, parse
+
+APPLY_QUERY = "force=true&fieldValidation=Ignore"
+"""An apply with an unknown field is refused anyway. Validation would only parse the body a second time, to
+look for a key that comes twice, which takes the server 4% of a small apply."""
 
 _YAML_WOULD_ALTER = "[\x7f-\x9f\u2028\u2029\ufffe\uffff]"
 _REFUSED = rb'Invalid value: \\"null\\": ([^ "]+) in body must be of type'

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from setpoint._client import bodies, pods
 from setpoint._client.api import APPLY, JSON, MERGE, Api
+from setpoint._client.apply_body import APPLY_QUERY
 from setpoint._client.config import Config
 from setpoint._client.emptying import emptying_patch, may_empty
 from setpoint._client.endpoint import check_namespace, checked_key
@@ -134,7 +135,7 @@ class Client:
 
     async def apply(self, obj: R, *, field_manager: str = "setpoint") -> R:
         """Forced server-side apply."""
-        path = f"{await self._path(obj, 'apply')}?force=true&fieldManager={quote(field_manager, safe='')}"
+        path = f"{await self._path(obj, 'apply')}?{APPLY_QUERY}&fieldManager={quote(field_manager, safe='')}"
         data = bodies.new_object(obj)
         if may_empty(type(obj), data):
             with suppress(ApiError, DecodeError):  # the apply has the last word

@@ -11,6 +11,7 @@ from setpoint._cache.causes import Address, Change, Changed, Reason, Signal
 from setpoint._cache.lenses import EXISTENCE, WHOLE, Lens
 from setpoint._cache.store import Store
 from setpoint._client.api import APPLY
+from setpoint._client.apply_body import APPLY_QUERY
 from setpoint._client.bodies import Patch, put_body, require_object
 from setpoint._client.endpoint import Endpoint, checked_key
 from setpoint._client.entry import Entry, Key, entry_from, version_of
@@ -149,7 +150,7 @@ class Target(Struct, Generic[R], eq=False):
 
     def patch(self, patch: Patch, suffix: str = "", guarded: bool = True) -> Awaitable[Entry]:
         if patch.content_type == APPLY:
-            return self.write("PATCH", f"{self.path()}&force=true", patch, guarded)
+            return self.write("PATCH", f"{self.path()}&{APPLY_QUERY}", patch, guarded)
         verbs = self.grant.verbs[self.store]
         if "patch" not in verbs and "update" in verbs:
             return self._put(patch, suffix)

@@ -117,7 +117,8 @@ def _read(server: Server, route: Route) -> bytes:
 
 
 def _write(server: Server, method: str, route: Route, body: Any, content_type: str) -> Response:
-    route.only({"fieldManager", "force", "dryRun"})
+    is_moot = content_type == APPLY and route.query.get("fieldValidation") == "Ignore"
+    route.only({"fieldManager", "force", "dryRun", *(["fieldValidation"] if is_moot else [])})
     kind, key, manager = (
         route.kind,
         (route.namespace, route.name),
