@@ -13,7 +13,7 @@ from benchmarks.measuring import ROOT, Figures, Rig, rig, source_of
 from setpoint import Client, ObjectMeta, to_dict
 from setpoint._client.listing import Selection, take_snapshot
 from setpoint._client.watcher import Connected, Received, list_and_watch
-from setpoint.kinds.core_v1 import ConfigMap
+from setpoint.kinds.core_v1 import ConfigMap, Namespace
 from setpoint.testing import install_crds
 
 RELEASE = "db8b15e"
@@ -80,6 +80,8 @@ class Trial:
     async def begin_cold_start(self) -> None:
         """Leaves the process stopped, until its first turn."""
         await take_snapshot(self._client._api, Selection(Widget))  # warms the server alike for all
+        # The list of the kind that was written last is quicker, and that would fall to some by chance.
+        await self._client.create(Namespace(metadata=ObjectMeta(name="written-last")))
         self._start()
         self._process.process.send_signal(signal.SIGSTOP)
         self.figures["cold, s"] = 0.0
