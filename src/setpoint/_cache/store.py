@@ -41,6 +41,7 @@ class Store:
     def __init__(self, selection: Selection, group_kind: GroupKind | None = None) -> None:
         self.selection = selection
         self.kind, self._namespace, self._name = selection[:3]
+        self._covers_all = self._namespace is None and self._name is None
         self.group_kind = group_kind or GroupKind.of(self.kind)
         self.entries: dict[Key, Entry] = {}
         self.tombstones: dict[Key, Tombstone] = {}
@@ -56,8 +57,7 @@ class Store:
         self.children: Children | None = None  # made for the first `prune`
 
     def covers(self, key: Key) -> bool:
-        namespace, name = self._namespace, self._name
-        return (namespace is None or namespace == key[0]) and (name is None or name == key[1])
+        return self._covers_all or (self._namespace in (None, key[0]) and self._name in (None, key[1]))
 
     def selects(self, entry: Entry) -> bool:
         return not (self.is_filtered and self.selection.hides(entry))
