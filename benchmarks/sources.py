@@ -59,7 +59,7 @@ async def switch(client: Client, run: Running, phase: str) -> None:
 def held(run: Running) -> tuple[int, int, int]:
     """Values, informers besides the Widgets', and bytes. The journal, which is bounded, is emptied."""
     manager = run._manager
-    for key in list(manager.journal.records):
+    for key in list(manager.journal):
         manager.journal.forget(key)
     gc.collect()
     informers = len(manager.cluster.cache.informers) - 1

@@ -20,9 +20,10 @@ def test_it_stays_within_its_limit_and_keeps_the_latest(seed, monkeypatch):
         ran.pop(key, None)
         ran[key] = record
         assert journal.weight <= module.MAX_BYTES
-        assert list(journal.records) == list(ran)[-len(journal.records) :]
-        assert all(len(each) <= MAX_PASSES and each[-1] is ran[at] for at, each in journal.records.items())
+        kept = {at: journal.history(at) for at in journal}
+        assert list(kept) == list(ran)[-len(kept) :]
+        assert all(len(each) <= MAX_PASSES and each[-1] is ran[at] for at, each in kept.items())
     assert journal.weight > module.MAX_BYTES * 0.85
     for key in ran:
         journal.forget(key)
-    assert (journal.weight, journal.records) == (0, {})
+    assert (journal.weight, list(journal)) == (0, [])

@@ -191,7 +191,7 @@ async def test_an_object_that_is_gone_gets_no_pass_and_leaves_nothing(lab):
     async with lab.run() as run:
         assert await passes_after(run, lab.remove(Widget, "w")) == 0
         runtime = run._manager
-        assert not runtime.controllers[0].keys and not runtime.journal.records and not runtime.journal.weight
+        assert not runtime.controllers[0].keys and not list(runtime.journal) and not runtime.journal.weight
         for informer in runtime.cluster.cache.informers.values():
             assert not informer.store.topics.by_key and not any(
                 each.topics for each in informer.store.lists.queries.values()

@@ -347,6 +347,6 @@ async def test_a_thread_may_invalidate_and_the_journal_hides_arguments(client):
         threading.Thread(target=token.invalidate, args=["s3cret"]).start()
         await eventually(lambda: seen == ["s3cret-1", "s3cret-2"])
         await run.settled()
-        ((state, records),) = run._manager.journal.records.items()
-        assert cause_text(records[-1].causes[0]) == "the source token(<hidden>) changed"
+        (state,) = journal = run._manager.journal
+        assert cause_text(journal.history(state)[-1].causes[0]) == "the source token(<hidden>) changed"
         assert [subscription_text(each.describe()) for each in state.topics] == ["the source token(<hidden>)"]

@@ -57,7 +57,7 @@ def gather(operator: OperatorView, loop: asyncio.AbstractEventLoop, kind: str, p
     keys = [present(owners[state], state, loop) for state in states]
     if whole:
         for key, state in zip(keys, states, strict=True):
-            key["passes"] = operator.journal.records.get(state, ())
+            key["passes"] = operator.journal.history(state)
             key["waitsOn"] = [topic.describe() for topic in state.topics]
             key["child"] = children.get(state)
     return {

@@ -62,13 +62,21 @@ class Journal:
 
     def __init__(self) -> None:
         self.weight = 0
-        self.records: dict[Hashable, tuple[Record, ...]] = {}  # the key that ran last is last
+        # The key that ran last is last. Most have had one pass, whose record is held without a tuple.
+        self._records: dict[Hashable, Record | tuple[Record, ...]] = {}
         self._references: dict[Entry, int] = {}
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._records)
+
+    def history(self, key: Hashable) -> tuple[Record, ...]:
+        """The key's records, oldest first. Any thread may ask."""
+        return _each(self._records.get(key, ()))
 
     def add(self, key: Hashable, record: Record) -> None:
         if len(record.causes) > 1:
             record.causes = tuple(_within(MAX_BYTES // 2, record.causes))
-        self.records[key] = (*self._making_room(key, record), record) if key in self.records else (record,)
+        self._records[key] = (*self._making_room(key, record), record) if key in self._records else record
         self._count(record, 1)
         if self.weight > MAX_BYTES:
             self._shed(record)
@@ -76,17 +84,17 @@ class Journal:
     def _shed(self, newest: Record) -> None:
         """Makes room for many passes at once, since finding the start of a dict takes long."""
         while True:
-            for key, history in list(islice(self.records.items(), 64)):
-                for at, oldest in enumerate(history):
+            for key in list(islice(self._records, 64)):
+                for at, oldest in enumerate(history := self.history(key)):
                     if oldest is newest or self.weight <= MAX_BYTES - MAX_BYTES // 128:
-                        self.records[key] = history[at:]
+                        self._records[key] = history[at:]
                         return
                     self._count(oldest, -1)
-                del self.records[key]
+                del self._records[key]
 
     def _making_room(self, key: Hashable, record: Record) -> tuple[Record, ...]:
         """Takes out the key's records, and returns those that stay before `record`."""
-        history = self.records.pop(key)
+        history = _each(self._records.pop(key))
         if _is_repeat(history[-1], record):
             record.repeats += history[-1].repeats
             self._count(history[-1], -1)
@@ -97,7 +105,7 @@ class Journal:
         return history
 
     def forget(self, key: Hashable) -> None:
-        for record in self.records.pop(key, ()):
+        for record in _each(self._records.pop(key, ())):
             self._count(record, -1)
 
     def _count(self, record: Record, step: int) -> None:
@@ -111,6 +119,10 @@ class Journal:
                     if not before or not before + step:
                         weight += entry.size + 400
         self.weight += step * weight
+
+
+def _each(held: Record | tuple[Record, ...]) -> tuple[Record, ...]:
+    return held if isinstance(held, tuple) else (held,)
 
 
 def _is_repeat(last: Record, new: Record) -> bool:

@@ -24,7 +24,7 @@ _MOST_FIELDS, _MOST_CHARACTERS = 40, 400
 
 def details(operator: OperatorView, loop: asyncio.AbstractEventLoop, query: Query) -> Json:
     state = nodes.find_key(operator, query)
-    records = operator.journal.records.get(state, ())
+    records = operator.journal.history(state)
     reads, writes = _picture(operator, state, records[-1] if records else None, nodes.most_nodes(query))
     return {
         **report.present(nodes.controller_of(state), state, loop),
