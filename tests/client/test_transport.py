@@ -207,6 +207,7 @@ def test_only_a_watch_that_stays_busy_is_rested():
     assert not pace.rest_after(10.08, 20, 200_000, 0)  # behind, so it reads on
     assert pace.rest_after(10.081, 1, 1000, 0)
     assert pace.rest_after(11, 20, 20_000, 0)  # the process was throttled, and the watch is as busy as ever
+    assert pace.rest_after(11.1, 1, 1000, 0)  # a lull
     assert not pace.rest_after(12, 1, 1000, 0)
 
 
